@@ -1,0 +1,26 @@
+package agentcmd
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/version"
+)
+
+type versionCmd struct {
+	shell.JSONFlag
+}
+
+func (c *versionCmd) Run(env *shell.Env) error {
+	v := struct {
+		Version  string `json:"version"`
+		Go       string `json:"go"`
+		Platform string `json:"platform"`
+	}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	if c.JSON {
+		return shell.PrintJSON(env, v)
+	}
+	_, err := fmt.Fprintf(env.Stdout, "holdfast %s (%s, %s)\n", v.Version, v.Go, v.Platform)
+	return err
+}

@@ -1,0 +1,24 @@
+// Package cli is the holdfast command: flags, output and wiring, with a file
+// for each command.
+package cli
+
+import (
+	"github.com/holdfast/holdfast/internal/cli/agentcmd"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+)
+
+type commands struct {
+	// Setting up.
+
+	// The gateway's host.
+
+	// An edge's host.
+
+	// An agent's host.
+	agentcmd.Commands
+}
+
+// Main runs the command line args and returns the exit status.
+func Main(args []string) int {
+	return shell.Main("holdfast", "Keeps agents connected to their control plane through disposable edges.", new(commands), args)
+}

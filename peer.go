@@ -1,0 +1,52 @@
+package holdfast
+
+import (
+	"net"
+	"net/netip"
+	"time"
+)
+
+// Peer describes the far end of a connection or a stream.
+type Peer struct {
+	// Agent and Tenant come from the agent's pinned key. They are the only
+	// fields that prove an identity, and are empty outside a gateway.
+	Agent  string
+	Tenant string
+
+	// Claimed is the client's address according to an edge's PROXY header. It
+	// is the zero value if there was no header.
+	Claimed netip.AddrPort
+	// Measured is the socket's own peer: an edge, unless the client came
+	// directly.
+	Measured netip.AddrPort
+
+	// SNI is the server name that the client asked for, and ALPN the protocol
+	// that was agreed.
+	SNI  string
+	ALPN string
+	// JA3 and JA4 are fingerprints of the ClientHello. The client controls
+	// them, so they are hints.
+	JA3 string
+	JA4 string
+	// Handshake is how long the TLS handshake took.
+	Handshake time.Duration
+}
+
+// Addr returns an address from which [PeerOf] recovers p. It prints as the
+// measured address, so that code which knows nothing of edges never takes a
+// claim for a fact.
+func (p Peer) Addr() net.Addr { return &peerAddr{p} }
+
+// PeerOf returns the peer behind the RemoteAddr of a stream or of a connection
+// accepted by tlsgate. It reports false for any other address.
+func PeerOf(addr net.Addr) (Peer, bool) {
+	if a, ok := addr.(*peerAddr); ok {
+		return a.peer, true
+	}
+	return Peer{}, false
+}
+
+type peerAddr struct{ peer Peer }
+
+func (*peerAddr) Network() string  { return "tcp" }
+func (a *peerAddr) String() string { return a.peer.Measured.String() }
