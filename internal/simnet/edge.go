@@ -1,0 +1,177 @@
+package simnet
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+type edgeState int
+
+const (
+	forwarding edgeState = iota
+	killed
+	blackHoled
+	mute
+)
+
+// Edge forwards connections to an origin, and fails on demand. It sends no
+// PROXY header. Its goroutines end with its flows, or at Kill.
+type Edge struct {
+	network      *Network
+	addr, origin netip.AddrPort
+	path         Options
+	dials, bytes atomic.Int64
+
+	mu      sync.Mutex
+	state   edgeState
+	changed chan struct{} // closed and replaced when state changes
+	// life ends at Kill, and takes every flow with it.
+	life context.Context
+	end  context.CancelFunc
+}
+
+// Edge starts an edge. Addresses are "ip:port". The path lies between the
+// client and the edge, and a dial takes one round trip of it. Edge panics if
+// an address is malformed or addr is taken.
+func (n *Network) Edge(addr, origin string, path Options) *Edge {
+	e := &Edge{
+		network: n,
+		addr:    netip.MustParseAddrPort(addr),
+		origin:  netip.MustParseAddrPort(origin),
+		path:    path,
+		changed: make(chan struct{}),
+	}
+	e.life, e.end = context.WithCancel(context.Background())
+	if !n.bind(e.addr, e) {
+		panic("simnet: " + addr + " is taken")
+	}
+	return e
+}
+
+// Kill resets every flow and refuses new ones.
+func (e *Edge) Kill() { e.set(killed) }
+
+// BlackHole makes dials hang and flows go silent.
+func (e *Edge) BlackHole() { e.set(blackHoled) }
+
+// Mute accepts connections but forwards nothing, not even a close.
+func (e *Edge) Mute() { e.set(mute) }
+
+// Revive ends any fault. Flows that were not killed resume where they were.
+func (e *Edge) Revive() { e.set(forwarding) }
+
+// Addr returns the address that clients dial.
+func (e *Edge) Addr() netip.AddrPort { return e.addr }
+
+// Dials counts attempts to connect, answered or not.
+func (e *Edge) Dials() int { return int(e.dials.Load()) }
+
+// Bytes counts what was forwarded, in both directions together.
+func (e *Edge) Bytes() int64 { return e.bytes.Load() }
+
+func (e *Edge) set(state edgeState) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if state == killed {
+		e.end()
+		e.life, e.end = context.WithCancel(context.Background())
+	}
+	e.state = state
+	close(e.changed)
+	e.changed = make(chan struct{})
+}
+
+// await returns the first state that ok accepts, and the life it belongs to.
+func (e *Edge) await(ctx context.Context, ok func(edgeState) bool) (edgeState, context.Context, error) {
+	for ctx.Err() == nil {
+		e.mu.Lock()
+		state, life, changed := e.state, e.life, e.changed
+		e.mu.Unlock()
+		if ok(state) {
+			return state, life, ctx.Err()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return 0, nil, ctx.Err()
+}
+
+func (e *Edge) awaitForwarding(life context.Context) error {
+	_, _, err := e.await(life, func(s edgeState) bool { return s == forwarding })
+	return err
+}
+
+func (e *Edge) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) {
+	path := e.path
+	path.Seed += uint64(e.dials.Add(1)) // or every flow would have the same jitter
+	select {
+	case <-time.After(2 * path.Delay):
+	case <-ctx.Done():
+	}
+	state, life, err := e.await(ctx, func(s edgeState) bool { return s != blackHoled })
+	if err != nil {
+		return nil, err
+	}
+	if state == killed {
+		return nil, syscall.ECONNREFUSED
+	}
+	near, far := pipe(from, e.addr, path)
+	go e.serve(life, far)
+	return near, nil
+}
+
+func (e *Edge) serve(life context.Context, client *Conn) {
+	if e.awaitForwarding(life) != nil {
+		client.abort()
+		return
+	}
+	origin, err := e.network.dial(life, e.addr.Addr(), e.origin)
+	if err != nil {
+		client.abort()
+		return
+	}
+	abort := func() {
+		client.abort()
+		origin.abort()
+	}
+	defer context.AfterFunc(life, abort)()
+	var pumps sync.WaitGroup
+	for _, ends := range [][2]*Conn{{client, origin}, {origin, client}} {
+		pumps.Go(func() {
+			if e.pump(life, ends[0], ends[1]) != nil {
+				abort()
+			}
+		})
+	}
+	pumps.Wait()
+	client.Close()
+	origin.Close()
+}
+
+func (e *Edge) pump(life context.Context, dst, src *Conn) error {
+	buf := make([]byte, 16<<10)
+	for {
+		n, readErr := src.Read(buf)
+		if err := e.awaitForwarding(life); err != nil {
+			return err
+		}
+		if errors.Is(readErr, io.EOF) {
+			return dst.CloseWrite()
+		}
+		if readErr != nil {
+			return readErr
+		}
+		e.bytes.Add(int64(n))
+		if _, err := dst.Write(buf[:n]); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package simnet
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+)
+
+const (
+	firstEphemeralPort = 32768
+	// backlog is how many connections may wait for Accept. Further dials wait.
+	backlog = 1024
+)
+
+// Every DialContext comes from one of these.
+var (
+	clientV4 = netip.MustParseAddr("192.0.2.1")
+	clientV6 = netip.MustParseAddr("2001:db8:c::1")
+)
+
+// Network is a set of listeners, edges and DNS records. The zero value is an
+// empty network.
+type Network struct {
+	mu        sync.Mutex
+	servers   map[netip.AddrPort]server
+	records   map[string][]netip.Addr
+	refuseDNS bool
+	portsUsed int
+}
+
+// server is whatever answers a dial.
+type server interface {
+	connect(ctx context.Context, from netip.AddrPort) (*Conn, error)
+}
+
+// Listen listens on an "ip:port". Port 0 picks one.
+func (n *Network) Listen(addr string) (net.Listener, error) {
+	at, err := netip.ParseAddrPort(addr)
+	if err != nil {
+		return nil, &net.OpError{Op: "listen", Net: "tcp", Err: err}
+	}
+	if at.Port() == 0 {
+		at = n.ephemeral(at.Addr())
+	}
+	l := &listener{network: n, addr: at, pending: make(chan *Conn, backlog), closed: make(chan struct{})}
+	if !n.bind(at, l) {
+		return nil, &net.OpError{Op: "listen", Net: "tcp", Addr: l.Addr(), Err: syscall.EADDRINUSE}
+	}
+	return l, nil
+}
+
+// DialContext connects to a "host:port", trying a name's addresses in order.
+// A dial to a listener takes no time, and neither does a refusal.
+func (n *Network) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	host, service, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+	}
+	port, err := strconv.ParseUint(service, 10, 16)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+	}
+	ips, err := n.LookupNetIP(ctx, "ip", host)
+	for _, ip := range ips {
+		from := clientV4
+		if ip.Is6() {
+			from = clientV6
+		}
+		var c *Conn
+		if c, err = n.dial(ctx, from, netip.AddrPortFrom(ip, uint16(port))); err == nil {
+			return c, nil
+		}
+	}
+	return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+}
+
+func (n *Network) dial(ctx context.Context, from netip.Addr, to netip.AddrPort) (*Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	s := n.servers[to]
+	n.mu.Unlock()
+	if s == nil {
+		return nil, syscall.ECONNREFUSED
+	}
+	return s.connect(ctx, n.ephemeral(from))
+}
+
+// SetRecords replaces the addresses of host. It panics on a malformed one.
+func (n *Network) SetRecords(host string, ips ...string) {
+	addrs := make([]netip.Addr, len(ips))
+	for i, ip := range ips {
+		addrs[i] = netip.MustParseAddr(ip)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.records == nil {
+		n.records = make(map[string][]netip.Addr)
+	}
+	n.records[host] = addrs
+}
+
+// RefuseDNS sets whether every lookup of a name fails.
+func (n *Network) RefuseDNS(refuse bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.refuseDNS = refuse
+}
+
+// LookupNetIP is as in net.Resolver. It keeps the order given to SetRecords.
+func (n *Network) LookupNetIP(_ context.Context, network, host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip}, nil
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.refuseDNS {
+		return nil, &net.DNSError{Err: "server misbehaving", Name: host, IsTemporary: true}
+	}
+	ips := slices.DeleteFunc(slices.Clone(n.records[host]), func(ip netip.Addr) bool {
+		return network == "ip4" && !ip.Is4() || network == "ip6" && !ip.Is6()
+	})
+	if len(ips) == 0 {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	return ips, nil
+}
+
+func (n *Network) ephemeral(ip netip.Addr) netip.AddrPort {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.portsUsed++
+	return netip.AddrPortFrom(ip, uint16(firstEphemeralPort+n.portsUsed%(1<<16-firstEphemeralPort)))
+}
+
+// bind reports whether addr was free.
+func (n *Network) bind(addr netip.AddrPort, s server) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.servers[addr] != nil {
+		return false
+	}
+	if n.servers == nil {
+		n.servers = make(map[netip.AddrPort]server)
+	}
+	n.servers[addr] = s
+	return true
+}
+
+type listener struct {
+	network *Network
+	addr    netip.AddrPort
+	pending chan *Conn
+	closed  chan struct{}
+}
+
+func (l *listener) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) {
+	near, far := pipe(from, l.addr, Options{})
+	select {
+	case l.pending <- far:
+	case <-l.closed:
+		return nil, syscall.ECONNREFUSED
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	select {
+	case <-l.closed: // Close may have emptied the backlog already.
+		l.resetPending()
+	default:
+	}
+	return near, nil
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.pending:
+		return c, nil
+	case <-l.closed:
+		return nil, &net.OpError{Op: "accept", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
+	}
+}
+
+func (l *listener) Close() error {
+	l.network.mu.Lock()
+	defer l.network.mu.Unlock()
+	if l.network.servers[l.addr] != l {
+		return &net.OpError{Op: "close", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
+	}
+	delete(l.network.servers, l.addr)
+	close(l.closed)
+	l.resetPending()
+	return nil
+}
+
+func (l *listener) resetPending() {
+	for {
+		select {
+		case c := <-l.pending:
+			c.abort()
+		default:
+			return
+		}
+	}
+}
+
+func (l *listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.addr) }
