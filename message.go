@@ -1,6 +1,9 @@
 package holdfast
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // MaxBody is the largest body that a [Message] may have.
 const MaxBody = 16 << 20
@@ -11,15 +14,19 @@ type Message struct {
 	// gateway receives. An agent leaves it empty.
 	Agent string
 	// Topic selects the handler. Order holds for each agent and topic.
-	Topic   string
-	Body    []byte
+	Topic string
+	Body  []byte
+	// Headers may have 64 entries and 16 KiB in all. A name is made of ASCII
+	// letters, digits, '-', '_' and '.'; a value is UTF-8 without control
+	// characters.
 	Headers map[string]string
 
 	// Key makes Send idempotent: sending again with the same agent, topic and
-	// key returns the first message's ID and queues nothing.
+	// key returns the first message's ID and queues nothing. A key has up to
+	// 256 bytes, and is remembered for at least a week.
 	Key string
-	// TTL, if not zero, expires the message when no handler has begun on it
-	// within that time.
+	// TTL, if not zero, is how long after Send a handler may still begin on
+	// the message. After that the message expires.
 	TTL time.Duration
 
 	// ID and Attempt are set for a handler, and ignored by Send. The ID is
@@ -27,3 +34,47 @@ type Message struct {
 	ID      string
 	Attempt int
 }
+
+// A Handler consumes the messages of a topic, one at a time and in order for
+// each agent. Returning nil acknowledges the message.
+//
+// It runs again, with the same ID and a higher Attempt, after it returned an
+// error or panicked, and when a crash left its outcome unrecorded. Its context
+// ends when its agent or gateway is closed.
+type Handler func(ctx context.Context, m Message) error
+
+// A HandlerOption changes how a [Handler] is run.
+type HandlerOption func(*HandlerPolicy)
+
+// HandlerPolicy is what the options of a [Handler] add up to.
+type HandlerPolicy struct {
+	NotRepeatable bool
+	MaxFailures   int
+}
+
+// NotRepeatable marks a handler that must never run twice on one message. Each
+// run costs a sync beforehand. A message whose run is cut short by a crash
+// becomes [Interrupted], and one whose run returns an error becomes [Failed].
+func NotRepeatable() HandlerOption {
+	return func(p *HandlerPolicy) { p.NotRepeatable = true }
+}
+
+// MaxFailures sets how many failed runs make a message a dead letter. The
+// default is 15, which takes about a quarter of an hour.
+func MaxFailures(n int) HandlerOption {
+	return func(p *HandlerPolicy) { p.MaxFailures = n }
+}
+
+// A Fate is what the sender of a message knows to have become of it.
+type Fate string
+
+// A failed or interrupted message is a dead letter at its receiver, and is
+// delivered again if somebody retries it there.
+const (
+	Queued      Fate = "queued"      // on the sender's disk
+	Delivered   Fate = "delivered"   // on the receiver's disk
+	Handled     Fate = "handled"     // acknowledged by its consumer
+	Failed      Fate = "failed"      // its handler failed too often
+	Expired     Fate = "expired"     // its TTL ran out
+	Interrupted Fate = "interrupted" // a handler that is not repeatable was cut short
+)

@@ -22,6 +22,8 @@ const (
 	InFlight     Reason = "in_flight"     // a stream with the same key is opening or open
 	UnknownAgent Reason = "unknown_agent" // no agent of that name is enrolled
 	Offline      Reason = "offline"       // the agent is enrolled but not connected
+
+	UnknownMessage Reason = "unknown_message" // no message has that ID, or it is long forgotten
 )
 
 // Why one side did not accept the other.
