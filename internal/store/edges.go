@@ -1,0 +1,134 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// ErrExists reports that an edge's name or address is taken.
+var ErrExists = errors.New("already registered")
+
+// ProxyHeader says whether connections from an edge start with a PROXY header.
+type ProxyHeader string
+
+// The PROXY header modes.
+const (
+	ProxyOptional ProxyHeader = "optional"
+	ProxyRequired ProxyHeader = "required"
+	ProxyOff      ProxyHeader = "off"
+)
+
+// Edge is a registered edge.
+type Edge struct {
+	Name        string           `json:"name"`
+	Addresses   []netip.AddrPort `json:"addresses"` // where agents reach it
+	Sources     []netip.Addr     `json:"sources"`   // where the gateway sees it come from
+	Routes      []string         `json:"routes"`    // the public host names that it serves
+	Site        string           `json:"site"`
+	Verifier    bool             `json:"verifier"`
+	ProxyHeader ProxyHeader      `json:"proxy_header"`
+}
+
+// AddEdge stores e, or fails with [ErrExists].
+func (g *Gateway) AddEdge(ctx context.Context, e Edge) error {
+	return failed("add edge "+e.Name, g.Write(ctx, func(tx *sql.Tx) error {
+		err := mustAffect(tx.ExecContext(ctx, `
+			INSERT INTO edges (name, site, verifier, proxy_header) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (name) DO NOTHING`, e.Name, e.Site, e.Verifier, e.ProxyHeader))
+		if errors.Is(err, ErrNotFound) {
+			return fmt.Errorf("an edge of that name is %w", ErrExists)
+		}
+		if err != nil {
+			return err
+		}
+		for _, address := range e.Addresses {
+			if err := claimAddress(ctx, tx, e.Name, address); err != nil {
+				return err
+			}
+		}
+		for _, source := range e.Sources {
+			if _, err := tx.ExecContext(ctx, `INSERT INTO edge_sources (edge, source) VALUES ($1, $2)`, e.Name, source.String()); err != nil {
+				return err
+			}
+		}
+		for _, route := range e.Routes {
+			if _, err := tx.ExecContext(ctx, `INSERT INTO edge_routes (edge, route) VALUES ($1, $2)`, e.Name, route); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+func claimAddress(ctx context.Context, tx *sql.Tx, edge string, address netip.AddrPort) error {
+	// The idle update makes a conflict return the present owner.
+	var owner string
+	err := tx.QueryRowContext(ctx, `
+		INSERT INTO edge_addresses (address, edge) VALUES ($1, $2)
+		ON CONFLICT (address) DO UPDATE SET edge = edge_addresses.edge
+		RETURNING edge`, address.String(), edge).Scan(&owner)
+	if err == nil && owner != edge {
+		return fmt.Errorf("%s is %w for edge %s", address, ErrExists, owner)
+	}
+	return err
+}
+
+// RemoveEdge forgets the edge of that name, or fails with [ErrNotFound].
+func (g *Gateway) RemoveEdge(ctx context.Context, name string) error {
+	return failed("remove edge "+name, g.Write(ctx, func(tx *sql.Tx) error {
+		return mustAffect(tx.ExecContext(ctx, `DELETE FROM edges WHERE name = $1`, name))
+	}))
+}
+
+// Edges returns all edges by name, each with its lists sorted.
+func (g *Gateway) Edges(ctx context.Context) ([]Edge, error) {
+	// One statement sees one moment, whatever other processes are changing.
+	const query = `
+		SELECT name, site, verifier, proxy_header, kind, value
+		FROM edges JOIN (
+			SELECT edge, 'address' AS kind, address AS value FROM edge_addresses
+			UNION ALL SELECT edge, 'source', source FROM edge_sources
+			UNION ALL SELECT edge, 'route', route FROM edge_routes
+		) AS parts ON parts.edge = edges.name
+		ORDER BY name, value`
+	var edges []Edge
+	err := g.eachRow(ctx, query, func(row scanner) error {
+		var e Edge
+		var kind, value string
+		if err := row.Scan(&e.Name, &e.Site, &e.Verifier, &e.ProxyHeader, &kind, &value); err != nil {
+			return err
+		}
+		if len(edges) == 0 || edges[len(edges)-1].Name != e.Name {
+			edges = append(edges, e)
+		}
+		return edges[len(edges)-1].addPart(kind, value)
+	})
+	if err != nil {
+		return nil, failed("list edges", err)
+	}
+	for _, e := range edges {
+		slices.SortFunc(e.Addresses, netip.AddrPort.Compare)
+		slices.SortFunc(e.Sources, netip.Addr.Compare)
+	}
+	return edges, nil
+}
+
+func (e *Edge) addPart(kind, value string) error {
+	switch kind {
+	case "address":
+		address, err := netip.ParseAddrPort(value)
+		e.Addresses = append(e.Addresses, address)
+		return err
+	case "source":
+		source, err := netip.ParseAddr(value)
+		e.Sources = append(e.Sources, source)
+		return err
+	default:
+		e.Routes = append(e.Routes, value)
+		return nil
+	}
+}

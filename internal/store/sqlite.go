@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	// busyTimeout is how long to wait for another process's transaction. It
+	// outlasts a slow disk's sync many times over.
+	busyTimeout = 10 * time.Second
+	// maxConns allows one writer and a few readers. Each has a page cache, and
+	// more readers than cores gain nothing.
+	maxConns = 8
+	// idleTimeout frees the caches of a quiet database.
+	idleTimeout = time.Minute
+	// walLimit is the size to which the log shrinks again after a burst.
+	walLimit = 4 << 20
+)
+
+// Open opens the SQLite database at path, creating it for its owner alone if
+// it is missing, and brings it up to date with schema. Several processes may
+// have it open at once.
+func Open(ctx context.Context, path string, schema Schema) (*DB, error) {
+	db, err := openSQLite(ctx, path)
+	if err == nil {
+		if err = db.migrate(ctx, migrations, schema); err == nil {
+			return db, nil
+		}
+		db.Close()
+	}
+	return nil, fmt.Errorf("open database %s: %w", path, err)
+}
+
+func openSQLite(ctx context.Context, path string) (*DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := createPrivate(path); err != nil {
+		return nil, err
+	}
+	pool, err := sql.Open("sqlite", dataSource(path))
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(maxConns)
+	pool.SetMaxIdleConns(maxConns)
+	pool.SetConnMaxIdleTime(idleTimeout)
+	if err := enableWAL(ctx, pool); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return &DB{DB: pool, writer: make(chan struct{}, 1)}, nil
+}
+
+// createPrivate makes sure that path exists. SQLite would create it readable
+// by all, and copies its mode to the files beside it. An existing file is not
+// opened, because closing it would drop this process's POSIX locks on it.
+func createPrivate(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// dataSource returns the driver's name for an absolute path. It is a URI so
+// that ?, # and % in the path can be escaped.
+func dataSource(path string) string {
+	path = filepath.ToSlash(path)
+	if !strings.HasPrefix(path, "/") {
+		path = "/" + path // a Windows drive letter
+	}
+	options := url.Values{
+		// A transaction that began as a reader could not wait for the write lock.
+		"_txlock": {"immediate"},
+		"_pragma": {
+			fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()),
+			fmt.Sprintf("journal_size_limit(%d)", walLimit),
+			"foreign_keys(1)",
+			"synchronous(FULL)", // NORMAL loses commits in a power cut
+			"fullfsync(1)",      // and so does plain fsync on macOS
+		},
+	}
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String()
+}
+
+// enableWAL switches the file to write-ahead logging, for good. SQLite does
+// not wait when two processes try that at once, so the waiting is done here.
+func enableWAL(ctx context.Context, pool *sql.DB) error {
+	deadline := time.Now().Add(busyTimeout)
+	for {
+		_, err := pool.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+		e, ok := errors.AsType[*sqlite.Error](err)
+		if !ok || e.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}

@@ -1,0 +1,108 @@
+// Package store keeps durable state in SQL: it opens and migrates the
+// databases of gateways and agents, and holds the gateway's queries.
+//
+// Queries use $1 placeholders and only such SQL as SQLite and PostgreSQL
+// share. Times are stored as Unix milliseconds, and NULL means never.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrNotFound reports that no row has the given key.
+var ErrNotFound = errors.New("not found")
+
+// DB is an open database with an up-to-date schema. Read through the embedded
+// pool, and change it through [DB.Write].
+type DB struct {
+	*sql.DB
+	// writer admits one of this process's writers at a time. The others queue
+	// here, not in SQLite, where each would poll and keep a connection from
+	// the readers.
+	writer chan struct{}
+}
+
+// Write runs change in a transaction, which is on disk when Write returns nil
+// and is rolled back if change fails. Change must not call Write.
+func (db *DB) Write(ctx context.Context, change func(*sql.Tx) error) error {
+	select {
+	case db.writer <- struct{}{}:
+		defer func() { <-db.writer }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it fails after a commit, and otherwise the first error matters more
+	if err := change(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Gateway is a gateway's database.
+type Gateway struct{ *DB }
+
+// OpenGateway opens the gateway's database at path, as [Open] does.
+func OpenGateway(ctx context.Context, path string) (*Gateway, error) {
+	db, err := Open(ctx, path, GatewaySchema)
+	if err != nil {
+		return nil, err
+	}
+	return &Gateway{db}, nil
+}
+
+// scanner is a *sql.Row or a *sql.Rows.
+type scanner interface{ Scan(dest ...any) error }
+
+// eachRow calls visit for every row of query.
+func (db *DB) eachRow(ctx context.Context, query string, visit func(scanner) error) error {
+	rows, err := db.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// mustAffect turns the outcome of a statement that matched no row into
+// ErrNotFound.
+func mustAffect(result sql.Result, err error) error {
+	if err != nil {
+		return err
+	}
+	n, err := result.RowsAffected()
+	if err == nil && n == 0 {
+		return ErrNotFound
+	}
+	return err
+}
+
+// failed names the step that err, which may be nil, came from.
+func failed(step string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrNotFound
+	}
+	return fmt.Errorf("%s: %w", step, err)
+}
+
+func timeOf(millis sql.NullInt64) time.Time {
+	if !millis.Valid {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis.Int64).UTC()
+}
