@@ -1,0 +1,62 @@
+// Package textfile reads files that people type or paste, whichever editor or
+// shell saved them.
+package textfile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+const byteOrderMark = "\uFEFF"
+
+// Read returns the decoded text of the file at path, which may be a pipe. It
+// fails if there are more than limit bytes.
+func Read(path string, limit int64) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if err != nil {
+		return "", err
+	}
+	if int64(len(data)) > limit {
+		return "", fmt.Errorf("read %s: the file is larger than %d bytes", path, limit)
+	}
+	return Decode(data), nil
+}
+
+// Decode returns data as valid UTF-8 with no byte-order mark and with \n for
+// CRLF. It recognises UTF-16, which Windows PowerShell writes by default, by
+// its mark or by a first character that is ASCII. Whatever cannot be decoded
+// becomes U+FFFD.
+func Decode(data []byte) string {
+	var text string
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) >= 2 && data[0] != 0 && data[1] == 0:
+		text = decodeUTF16(data, binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) >= 2 && data[0] == 0 && data[1] != 0:
+		text = decodeUTF16(data, binary.BigEndian)
+	default:
+		text = strings.ToValidUTF8(string(data), string(utf8.RuneError))
+	}
+	return strings.ReplaceAll(strings.TrimLeft(text, byteOrderMark), "\r\n", "\n")
+}
+
+func decodeUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, 0, len(data)/2+1)
+	for ; len(data) >= 2; data = data[2:] {
+		units = append(units, order.Uint16(data))
+	}
+	if len(data) > 0 {
+		units = append(units, utf8.RuneError)
+	}
+	return string(utf16.Decode(units))
+}
