@@ -1,0 +1,53 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Identity is what an agent's certificate says: the agent as its common name,
+// and the rest as the URI holdfast://enrolment/ID/GENERATION.
+type Identity struct {
+	Agent      string
+	Enrolment  string
+	Generation int64
+}
+
+const identityScheme, identityHost = "holdfast", "enrolment"
+
+// IssueAgent returns a certificate in DER that binds id to key, for client
+// authentication only.
+func (ca *CA) IssueAgent(id Identity, key crypto.PublicKey) ([]byte, error) {
+	t := template(id.Agent, x509.ExtKeyUsageClientAuth)
+	t.URIs = []*url.URL{{Scheme: identityScheme, Host: identityHost, Path: fmt.Sprintf("/%s/%d", id.Enrolment, id.Generation)}}
+	cert, err := ca.issue(t, key)
+	if err != nil {
+		return nil, err
+	}
+	return cert.Raw, nil
+}
+
+// VerifyAgent returns the identity in cert if the CA issued it to an agent.
+// Dates are ignored: whether the agent is still welcome is for its pinned key
+// to decide.
+func (ca *CA) VerifyAgent(cert *x509.Certificate) (Identity, error) {
+	if cert.CheckSignatureFrom(ca.cert) != nil {
+		return Identity{}, errors.New("the certificate was not issued by this gateway")
+	}
+	if slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
+		for _, uri := range cert.URIs {
+			enrolment, number, _ := strings.Cut(strings.TrimPrefix(uri.Path, "/"), "/")
+			generation, err := strconv.ParseInt(number, 10, 64)
+			if uri.Scheme == identityScheme && uri.Host == identityHost && err == nil {
+				return Identity{cert.Subject.CommonName, enrolment, generation}, nil
+			}
+		}
+	}
+	return Identity{}, errors.New("the certificate is not an agent's")
+}
