@@ -1,0 +1,35 @@
+// Package statedir gives a state directory to one daemon at a time.
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// lockFile is never removed: a process that had just opened it would then lock
+// a file that the next one cannot see.
+const lockFile = "lock"
+
+// ErrInUse reports that a directory is locked.
+var ErrInUse = errors.New("already in use: another daemon owns the directory")
+
+// Lock takes dir, creating it for its owner alone if it is missing. It fails
+// at once with [ErrInUse] if any process, this one included, has it. The lock
+// lasts until it is closed or the process ends, however that happens; keep the
+// result reachable until then.
+func Lock(dir string) (io.Closer, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create state directory: %w", err)
+	}
+	f, err := lock(filepath.Join(dir, lockFile))
+	if errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("%s is %w", dir, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("lock state directory: %w", err)
+	}
+	return f, nil
+}
