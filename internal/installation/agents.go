@@ -1,0 +1,68 @@
+package installation
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// Authenticate returns the agent whose pinned key is in chain, the client's
+// certificates from a finished handshake. It costs one signature check and one
+// read by primary key.
+//
+// A later key generation of the same unrevoked enrolment is accepted and
+// pinned, so that restoring a backup locks nobody out. An earlier one never is.
+func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certificate) (store.Agent, error) {
+	if len(chain) == 0 {
+		return store.Agent{}, refuse(holdfast.UnknownAgent, "the client sent no certificate")
+	}
+	// The signature comes first, so that strangers learn nothing of who is enrolled.
+	id, err := in.ca.VerifyAgent(chain[0])
+	if err != nil {
+		return store.Agent{}, refuse(holdfast.UnknownAgent, err.Error())
+	}
+	key, err := pki.Fingerprint(chain[0].PublicKey)
+	if err != nil {
+		return store.Agent{}, err
+	}
+	agent, err := in.Agent(ctx, id.Agent)
+	if err == nil && id.Enrolment == agent.Enrolment && id.Generation > agent.Generation {
+		if err = in.db.AdvanceKey(ctx, id.Agent, id.Enrolment, id.Generation, key); err == nil {
+			agent, err = in.Agent(ctx, id.Agent)
+		}
+	}
+
+	sameEnrolment := id.Enrolment == agent.Enrolment
+	switch {
+	case err != nil:
+		return store.Agent{}, err
+	case !agent.Revoked.IsZero() && (sameEnrolment || key == agent.Key):
+		return store.Agent{}, revoked(agent)
+	case key != agent.Key, sameEnrolment && id.Generation < agent.Generation:
+		return store.Agent{}, refuse(holdfast.WrongKey, fmt.Sprintf("this is not the key that is pinned for agent %q; another has replaced it", agent.Name))
+	}
+	return agent, nil
+}
+
+func revoked(agent store.Agent) error {
+	return refuse(holdfast.Revoked, fmt.Sprintf("agent %q was revoked at %s", agent.Name, agent.Revoked.Format(time.RFC3339)))
+}
+
+// Agent returns the agent of that name, revoked or not, or refuses with
+// UnknownAgent.
+func (in *Installation) Agent(ctx context.Context, name string) (store.Agent, error) {
+	agent, err := in.db.Agent(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		return agent, refuse(holdfast.UnknownAgent, fmt.Sprintf("no agent named %.64q is enrolled", name))
+	}
+	return agent, err
+}
+
+// Agents returns all enrolled agents, by name.
+func (in *Installation) Agents(ctx context.Context) ([]store.Agent, error) { return in.db.Agents(ctx) }

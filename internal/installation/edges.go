@@ -1,0 +1,101 @@
+package installation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// AddEdge registers e as [Installation.CompleteEdge] gives it, and returns
+// that. A name or an address that is taken is a [store.ErrExists].
+func (in *Installation) AddEdge(ctx context.Context, e store.Edge) (store.Edge, error) {
+	e, err := in.CompleteEdge(e)
+	if err != nil {
+		return store.Edge{}, err
+	}
+	return e, in.db.AddEdge(ctx, e)
+}
+
+// CompleteEdge checks e and fills in its defaults: its addresses as its
+// sources, the public name's host as its route, and an optional PROXY header.
+// Its lists come back normalised, sorted and without repeats.
+func (in *Installation) CompleteEdge(e store.Edge) (store.Edge, error) {
+	if err := names.Edge(e.Name); err != nil {
+		return e, err
+	}
+	if err := names.Site(e.Site); e.Site != "" && err != nil {
+		return e, err
+	}
+	e.ProxyHeader = cmp.Or(e.ProxyHeader, store.ProxyOptional)
+	if !slices.Contains([]store.ProxyHeader{store.ProxyOptional, store.ProxyRequired, store.ProxyOff}, e.ProxyHeader) {
+		return e, refuse(holdfast.Invalid, fmt.Sprintf("PROXY header mode %q is not optional, required or off", e.ProxyHeader))
+	}
+	if len(e.Addresses) == 0 {
+		return e, refuse(holdfast.Invalid, "an edge needs a public address")
+	}
+	if len(e.Sources) == 0 {
+		e.Sources = make([]netip.Addr, len(e.Addresses))
+		for i, address := range e.Addresses {
+			e.Sources[i] = address.Addr()
+		}
+	}
+	if len(e.Routes) == 0 {
+		e.Routes = []string{in.host}
+	}
+
+	var err error
+	if e.Addresses, err = normaliseSet(e.Addresses, in.edgeAddress, netip.AddrPort.Compare); err != nil {
+		return e, err
+	}
+	if e.Sources, err = normaliseSet(e.Sources, names.IP, netip.Addr.Compare); err != nil {
+		return e, fmt.Errorf("source: %w", err)
+	}
+	if e.Routes, err = normaliseSet(e.Routes, names.Host, strings.Compare); err != nil {
+		return e, fmt.Errorf("route: %w", err)
+	}
+	return e, nil
+}
+
+func (in *Installation) edgeAddress(address netip.AddrPort) (netip.AddrPort, error) {
+	ip, err := names.IP(address.Addr())
+	address = netip.AddrPortFrom(ip, address.Port())
+	switch {
+	case err != nil:
+		return address, err
+	case address.Port() == 0:
+		return address, refuse(holdfast.Invalid, fmt.Sprintf("address %q needs a port from 1 to 65535", address))
+	case address.String() == in.settings.Origin:
+		return address, refuse(holdfast.Invalid, fmt.Sprintf("address %q is the gateway's own, not an edge's", address))
+	}
+	return address, nil
+}
+
+func normaliseSet[T comparable](values []T, normalise func(T) (T, error), compare func(a, b T) int) ([]T, error) {
+	set := make([]T, len(values))
+	for i, v := range values {
+		var err error
+		if set[i], err = normalise(v); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(set, compare)
+	return slices.Compact(set), nil
+}
+
+// RemoveEdge forgets the edge of that name, or fails with [store.ErrNotFound].
+func (in *Installation) RemoveEdge(ctx context.Context, name string) error {
+	if err := names.Edge(name); err != nil {
+		return err
+	}
+	return in.db.RemoveEdge(ctx, name)
+}
+
+// Edges returns all registered edges, by name.
+func (in *Installation) Edges(ctx context.Context) ([]store.Edge, error) { return in.db.Edges(ctx) }
