@@ -1,0 +1,263 @@
+package edgedial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/rank"
+)
+
+const (
+	// A server that is merely paused is back by then. After that the silent
+	// edges are the likelier fault, and must not keep the others from a trial.
+	limitPeriod = 4 * time.Second
+	// A silent edge holds a race open for a whole trialTimeout. Meanwhile those
+	// that refused are dialled again this often, in case one has come back.
+	redialInterval = 2 * time.Second
+	// How long a race waits for DNS once every remembered address has failed.
+	// A later answer serves the next race.
+	lookupGrace = 2 * time.Second
+)
+
+// An Attempt adjusts one [Race]. The zero value tries every edge.
+type Attempt struct {
+	// Only, if set, is the one edge to try.
+	Only netip.AddrPort
+	// Last lists edges to try after all others. It adds none.
+	Last []netip.AddrPort
+	// Limit, if positive, caps how many edges are on trial at once during the
+	// first 4 seconds.
+	Limit int
+}
+
+// Race makes one round over d's edges, and returns the first result that prove
+// accepts, with its edge. It does not call [Dialer.Use].
+//
+// The edge in use goes first and the others follow by rank, but those that
+// failed lately go to the end. The next trial starts as soon as one fails, or
+// beside one that is slow. Each has 10 seconds. Remembered addresses are tried
+// at once, and those that DNS adds join the same round.
+//
+// prove is called concurrently, with a fresh connection. Its context covers the
+// proof alone, and ends when it returns. Race closes every connection and every
+// result except the winner's.
+//
+// If all trials fail, the error is the most telling of them, and has a
+// [holdfast.Reason]: the one that prove gave, or else DNS, Network or Silent.
+func Race[T io.Closer](ctx context.Context, d *Dialer, try Attempt, prove func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (T, error)) (T, netip.AddrPort, error) {
+	return race(ctx, d, try, d.snapshot().Edge, prove)
+}
+
+func race[T io.Closer](ctx context.Context, d *Dialer, try Attempt, first netip.AddrPort, prove func(context.Context, net.Conn, netip.AddrPort) (T, error)) (T, netip.AddrPort, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := racer[T]{d: d, try: try, first: first, prove: prove, outcomes: make(chan outcome[T])}
+	won, err := r.run(ctx)
+	return won.result, won.edge, err
+}
+
+// A racer is the state of one race. Only its trials run in other goroutines.
+type racer[T io.Closer] struct {
+	d        *Dialer
+	try      Attempt
+	first    netip.AddrPort
+	prove    func(context.Context, net.Conn, netip.AddrPort) (T, error)
+	outcomes chan outcome[T]
+
+	began   time.Time
+	nextAt  time.Time        // when the next trial may start
+	known   []netip.AddrPort // every edge that has entered the race
+	waiting []netip.AddrPort // in the order to try them
+	running []netip.AddrPort // in the order they started
+	refused []netip.AddrPort // to be dialled again
+	worst   failure          // the most telling so far
+}
+
+type outcome[T io.Closer] struct {
+	edge   netip.AddrPort
+	result T
+	failure
+}
+
+func (r *racer[T]) run(ctx context.Context) (outcome[T], error) {
+	r.began = time.Now()
+	var dns *lookup
+	var resolved <-chan struct{}
+	if r.try.Only.IsValid() {
+		r.waiting = []netip.AddrPort{r.try.Only}
+	} else {
+		r.enter()
+		dns = r.d.resolve()
+		resolved = dns.done
+	}
+	redial := time.NewTicker(redialInterval)
+	defer redial.Stop()
+
+	for {
+		next := r.startDue(ctx)
+		var giveUp <-chan time.Time
+		if len(r.running) == 0 {
+			if resolved == nil {
+				return outcome[T]{}, r.worst.err
+			}
+			if len(r.known) > 0 {
+				giveUp = time.After(time.Until(r.began.Add(lookupGrace)))
+			}
+		}
+		select {
+		case o := <-r.outcomes:
+			r.finish(o)
+			if o.err == nil {
+				return o, nil
+			}
+		case <-resolved:
+			resolved = nil
+			if dns.err == nil {
+				r.enter()
+			} else if len(r.known) == 0 {
+				r.worst.err = &holdfast.Error{Reason: holdfast.DNS, Detail: "resolve " + r.d.host, Err: dns.err}
+			}
+		case <-redial.C:
+			if len(r.running) > 0 && time.Since(r.began) < trialTimeout {
+				r.waiting, r.refused = append(r.waiting, r.refused...), nil
+			}
+		case <-next:
+		case <-giveUp:
+			resolved = nil
+		case <-ctx.Done():
+			return outcome[T]{}, r.interrupted(ctx.Err())
+		case <-r.d.ctx.Done():
+			return outcome[T]{}, &holdfast.Error{Reason: holdfast.Closed, Detail: "dial " + r.d.cfg.Name, Err: net.ErrClosed}
+		}
+	}
+}
+
+// enter adds the edges that are new to the race, and sorts all that wait.
+func (r *racer[T]) enter() {
+	r.d.mu.Lock()
+	s, failed := r.d.state, r.d.failedLately()
+	r.d.mu.Unlock()
+
+	for _, edge := range append(slices.Clone(s.Candidates), s.Edge) {
+		if edge.IsValid() && !slices.Contains(r.known, edge) {
+			r.known, r.waiting = append(r.known, edge), append(r.waiting, edge)
+		}
+	}
+	rank.Preference{First: r.first, Ranking: s.Ranking, Candidates: s.Candidates, Failed: failed, Last: r.try.Last}.Sort(r.waiting)
+	if !slices.ContainsFunc(r.running, func(e netip.AddrPort) bool { return slices.Contains(s.Candidates, e) }) {
+		r.nextAt = time.Time{} // nothing on trial is worth waiting for
+	}
+}
+
+// startDue starts the trials whose time has come. It returns a channel that
+// fires when the next one's has, or nil if no edge waits.
+func (r *racer[T]) startDue(ctx context.Context) <-chan time.Time {
+	for len(r.waiting) > 0 {
+		wait := time.Until(r.nextAt)
+		if r.try.Limit > 0 && len(r.running) >= r.try.Limit {
+			wait = max(wait, limitPeriod-time.Since(r.began))
+		}
+		if wait > 0 {
+			return time.After(wait)
+		}
+		edge := r.waiting[0]
+		r.waiting, r.running = r.waiting[1:], append(r.running, edge)
+
+		r.d.mu.Lock()
+		r.nextAt = time.Now().Add(r.d.state.Ranking.Stagger(edge))
+		if ctx.Err() == nil {
+			r.d.spawn(func() { r.trial(ctx, edge) })
+		}
+		r.d.mu.Unlock()
+	}
+	return nil
+}
+
+// finish takes note of a trial's outcome.
+func (r *racer[T]) finish(o outcome[T]) {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	i := slices.Index(r.running, o.edge)
+	if o.err == nil {
+		// An edge that lost in spite of its head start may well be silent.
+		for _, overtaken := range r.running[:i] {
+			r.d.distrust(overtaken)
+		}
+		return
+	}
+	r.d.distrust(o.edge)
+	r.running = slices.Delete(r.running, i, i+1)
+	r.nextAt = time.Time{}
+	if o.weight == connectFailed {
+		r.refused = append(r.refused, o.edge)
+	}
+	if o.weight > r.worst.weight {
+		r.worst = o.failure
+	}
+}
+
+// trial tries one edge and reports to the race, or cleans up if that is over.
+func (r *racer[T]) trial(race context.Context, edge netip.AddrPort) {
+	ctx, cancel := context.WithTimeout(race, trialTimeout)
+	defer cancel()
+	o := outcome[T]{edge: edge}
+	conn, err := r.d.cfg.Dial(ctx, "tcp", edge.String())
+	if err != nil {
+		o.failure = connectFailure(ctx, edge, err)
+		r.report(race, o)
+		return
+	}
+
+	// Closing the connection ends even a proof that ignores its context.
+	spare := context.AfterFunc(ctx, func() { conn.Close() })
+	o.result, err = r.prove(ctx, conn, edge)
+	proved := err == nil
+	if intact := spare(); proved && !intact {
+		err = ctx.Err()
+	}
+	if err != nil {
+		o.failure = proofFailure(ctx, edge, err)
+	}
+	if delivered := r.report(race, o); delivered && err == nil {
+		return
+	}
+	conn.Close()
+	if proved {
+		o.result.Close()
+	}
+}
+
+func (r *racer[T]) report(race context.Context, o outcome[T]) (delivered bool) {
+	if race.Err() != nil {
+		return false // the edge is not to blame
+	}
+	select {
+	case r.outcomes <- o:
+		return true
+	case <-race.Done():
+		return false
+	}
+}
+
+// interrupted describes a race that its caller ended.
+func (r *racer[T]) interrupted(cause error) error {
+	if r.worst.err != nil {
+		return fmt.Errorf("%w; then %w", r.worst.err, cause)
+	}
+	reason := holdfast.Closed
+	switch {
+	case !errors.Is(cause, context.DeadlineExceeded):
+	case len(r.running) == 0:
+		reason = holdfast.DNS
+	default:
+		reason = holdfast.Silent
+	}
+	return &holdfast.Error{Reason: reason, Detail: "dial " + r.d.cfg.Name, Err: cause}
+}

@@ -1,0 +1,139 @@
+package edgedial
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast/holdfast/internal/probe"
+	"github.com/holdfast/holdfast/internal/rank"
+)
+
+// How many measurements may start between rounds. A name whose answer changes
+// with every lookup must not turn every dial into one.
+const measurementBurst = 3
+
+// A watcher looks for a better edge. It is the only source of rankings and offers.
+type watcher struct {
+	*Dialer
+	// unsure is set while a measurement has left a question open.
+	unsure bool
+}
+
+func (d *Dialer) watch() {
+	w := watcher{Dialer: d}
+	budget := rate.NewLimiter(rate.Every(d.cfg.FailbackInterval), measurementBurst)
+	round := time.NewTimer(rand.N(d.cfg.FailbackInterval))
+	defer round.Stop()
+	for {
+		select {
+		case <-d.changed:
+			if s, ok := w.choice(); ok && !s.Ranking.Covers(s.Candidates) && budget.Allow() {
+				w.measure(s)
+			}
+		case <-round.C:
+			w.round()
+			round.Reset(rand.N(d.cfg.FailbackInterval))
+		case <-d.ctx.Done():
+			return
+		}
+	}
+}
+
+// choice returns the state, and whether there is anything to choose by probing.
+// A single candidate needs no probe: if it is not the edge in use, it is offered.
+func (w *watcher) choice() (state, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := w.state
+	if w.used && len(s.Candidates) == 1 && s.Candidates[0] != s.Edge && !slices.Contains(w.failedLately(), s.Candidates[0]) {
+		w.offer(s.Candidates[0])
+	}
+	return s, w.used && len(s.Candidates) > 1
+}
+
+// round resolves the name, and then measures all edges or probes a few.
+func (w *watcher) round() {
+	select {
+	case <-w.resolve().done:
+	case <-w.ctx.Done():
+		return
+	}
+	select {
+	case <-w.changed: // this round deals with it
+	default:
+	}
+	s, ok := w.choice()
+	if !ok {
+		return
+	}
+	due := w.unsure || !s.Ranking.Covers(s.Candidates) || rank.Expired(s.Measured, time.Now())
+	if due || !w.failBack(s) {
+		w.measure(s)
+	}
+}
+
+// failBack probes the edges above the one in use, and those that were down when
+// they were measured. It reports false if the answers contradict the ranking.
+func (w *watcher) failBack(s state) bool {
+	above := s.Ranking.Above(s.Edge)
+	edges := slices.Concat(above, s.Ranking.Unanswered())
+	times := make([]time.Duration, len(edges))
+	steady := make([]bool, len(edges))
+	var probes sync.WaitGroup
+	for i, edge := range edges {
+		probes.Go(func() {
+			times[i] = w.probe(edge)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			steady[i] = times[i] > 0 && w.holds(s) && w.streaks.Succeed(edge, time.Now(), w.cfg.FailbackInterval)
+		})
+	}
+	probes.Wait()
+
+	for i, edge := range edges {
+		if s.Ranking.Outdated(s.Edge, rank.Edge{Addr: edge, Handshake: times[i]}) {
+			return false
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, edge := range above {
+		// The streak is gone if the edge has failed a trial since its probe.
+		if _, unbroken := w.streaks[edge]; steady[i] && unbroken {
+			w.offer(edge)
+			break
+		}
+	}
+	return true
+}
+
+// holds reports whether a decision made from s still applies. The caller holds mu.
+func (w *watcher) holds(s state) bool {
+	return s.Edge == w.state.Edge && slices.Equal(s.Candidates, w.state.Candidates)
+}
+
+// probe returns the handshake time through edge, or 0 if it did not answer.
+func (w *watcher) probe(edge netip.AddrPort) time.Duration {
+	ctx, cancel := context.WithTimeout(w.ctx, trialTimeout)
+	defer cancel()
+	result, err := probe.Run(ctx, w.cfg.Dial, edge.String(), w.cfg.TLS)
+	w.log.Debug("probed an edge", "edge", edge, "connect", result.Connect, "handshake", result.Handshake, "err", err)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err == nil {
+		delete(w.failed, edge)
+		// A coarse clock can read 0, and a stalled process more than the deadline.
+		return min(max(result.Handshake, 1), trialTimeout)
+	}
+	if edge != w.state.Edge { // one lost probe says little against a working carrier
+		w.distrust(edge)
+	}
+	return 0
+}
