@@ -1,0 +1,70 @@
+# Debian packages that the tests run.
+PACKAGES := curl dnsmasq-base haproxy iproute2 iptables libnginx-mod-stream \
+	nftables nginx openssh-client openssh-server strace
+
+LINT_VERSION := 2.15.0
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+FUZZTIME ?= 10s
+BIN := $(CURDIR)/bin
+
+# The binaries are static. Only the race detector needs cgo.
+export CGO_ENABLED := 0
+
+.PHONY: build test lint linter tidy-check fuzz generate cross
+
+build:
+	go build -trimpath -o bin/ ./cmd/...
+
+# RACE=1 turns the race detector on, in the binaries under test too.
+test:
+	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
+	set -e; for module in $(MODULES); do \
+		$(if $(RACE),CGO_ENABLED=1) go -C $$module test $(if $(RACE),-race) -count=1 ./...; \
+	done
+
+# Packages with files for other systems are linted as those systems too.
+lint: linter
+	set -e; for module in $(MODULES); do ( \
+		cd $$module; \
+		go vet ./...; \
+		"$(BIN)/golangci-lint" run ./...; \
+		ported=$$(go list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...); \
+		for os in $${ported:+darwin windows}; do GOOS=$$os "$(BIN)/golangci-lint" run $$ported; done \
+	); done
+
+linter:
+	@[ "$$("$(BIN)/golangci-lint" version --short 2>/dev/null)" = $(LINT_VERSION) ] || \
+		GOBIN="$(BIN)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+# modernc.org/sqlite is generated against one version of libc, and may misbehave
+# with any other, though Go would happily pick a later one.
+tidy-check:
+	set -e; for module in $(MODULES); do go -C $$module mod tidy -diff; done
+	@used=$$(go list -m -f '{{.Version}}' modernc.org/libc); \
+	named=$$(go mod graph | sed -n "s|^$$(go list -m -f '{{.Path}}@{{.Version}}' modernc.org/sqlite) modernc.org/libc@||p"); \
+	[ -n "$$used" ] && [ "$$used" = "$$named" ] || \
+		{ echo "modernc.org/libc is $$used, but modernc.org/sqlite needs exactly $$named" >&2; exit 1; }
+
+fuzz:
+	@set -e; for package in $$(go list ./...); do \
+		listing=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$listing" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+generate:
+	@.ci/install protobuf-compiler
+	go build -o bin/ google.golang.org/protobuf/cmd/protoc-gen-go
+	PATH="$(BIN):$$PATH" go generate ./...
+
+# The binaries go to dist/. Vet proves that the tests compile there as well.
+cross:
+	@set -e; for platform in $(PLATFORMS); do \
+		echo $$platform; \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		go build -o dist/$$GOOS-$$GOARCH/ ./cmd/...; \
+		for module in $(MODULES); do go -C $$module vet ./...; done; \
+	done

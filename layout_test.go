@@ -1,0 +1,132 @@
+package holdfast_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/holdfast/holdfast"
+
+// groups lists the packages from the top down. A package may import from its
+// own group and those below. A name covers its subdirectories too, and "." is
+// the root package.
+var groups = [][]string{
+	{"e2e", "examples"},
+	{"cmd", "internal/cli"},
+	{"agent", "gateway", "internal/edge"},
+	{
+		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/control",
+		"internal/dashboard", "internal/installation", "internal/link", "internal/mailbox",
+		"internal/monitor", "internal/program", "internal/publish", "internal/webhook",
+	},
+	{
+		"internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
+		"internal/statedir", "internal/store",
+	},
+	{
+		".", "internal/clienthello", "internal/pace", "internal/proxyproto", "internal/rank",
+		"internal/verdict", "internal/wire",
+		"internal/atomicfile", "internal/logs", "internal/names", "internal/sock", "internal/textfile",
+		"internal/version",
+		"internal/rig", "internal/simnet", "internal/testenv",
+	},
+}
+
+var (
+	gatewayOnly = []string{"gateway", "github.com/jackc/pgx", "github.com/prometheus"}
+	testOnly    = []string{"internal/rig", "internal/simnet", "internal/testenv"}
+)
+
+// forbidden is what a package must not pull in, however indirectly.
+var forbidden = map[string][]string{
+	"agent":              gatewayOnly,
+	"cmd/holdfast-agent": gatewayOnly,
+	"cmd/holdfast":       testOnly,
+	"internal/edge":      {"internal/pki", "internal/link", "internal/store"},
+}
+
+func TestPackagesImportOnlyDownwards(t *testing.T) {
+	graph := importGraph(t)
+	for pkg, imports := range graph {
+		own := groupOf(pkg)
+		if own < 0 {
+			t.Errorf("%s is in no group", pkg)
+		}
+		for _, imported := range imports {
+			if _, ours := graph[imported]; ours && groupOf(imported) >= 0 && groupOf(imported) < own {
+				t.Errorf("%s imports %s, which is above it", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestPackagesPullInNothingForbidden(t *testing.T) {
+	graph := importGraph(t)
+	for pkg, banned := range forbidden {
+		seen := make(map[string]bool)
+		var visit func(chain ...string)
+		visit = func(chain ...string) {
+			last := chain[len(chain)-1]
+			if seen[last] {
+				return
+			}
+			seen[last] = true
+			if covers(banned, last) {
+				t.Errorf("forbidden: %s", strings.Join(chain, " imports "))
+				return
+			}
+			for _, imported := range graph[last] {
+				visit(append(chain, imported)...)
+			}
+		}
+		visit(pkg)
+	}
+}
+
+func groupOf(pkg string) int {
+	return slices.IndexFunc(groups, func(group []string) bool { return covers(group, pkg) })
+}
+
+func covers(names []string, pkg string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(pkg+"/", name+"/") })
+}
+
+// importGraph maps each package to what it imports on any system, tests aside.
+// This module's packages are named by their directories.
+func importGraph(t *testing.T) map[string][]string {
+	graph := make(map[string][]string)
+	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case path == "bench" || entry.Name() == "testdata" || entry.IsDir() && path != "." && entry.Name()[0] == '.':
+			return filepath.SkipDir
+		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		pkg := filepath.ToSlash(filepath.Dir(path))
+		imports := graph[pkg]
+		for _, spec := range file.Imports {
+			imported := strings.TrimPrefix(strings.Trim(spec.Path.Value, `"`), module+"/")
+			if imported == module {
+				imported = "."
+			}
+			imports = append(imports, imported)
+		}
+		graph[pkg] = imports
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return graph
+}
