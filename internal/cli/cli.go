@@ -9,6 +9,10 @@ import (
 
 type commands struct {
 	// Setting up.
+	Init  initCmd  `cmd:"" help:"Set up a gateway's state directory."`
+	Token tokenCmd `cmd:"" help:"Print a token with which one agent can enrol."`
+	Pin   pinCmd   `cmd:"" help:"Print the CA's public pin."`
+	Edges edgesCmd `cmd:"" help:"Register, list and remove edges."`
 
 	// The gateway's host.
 

@@ -210,6 +210,9 @@ func (in *Installation) Close() error { return in.db.Close() }
 // Name returns the public HOST:PORT.
 func (in *Installation) Name() string { return in.settings.Name }
 
+// Port returns the port of the public name, which all routes share.
+func (in *Installation) Port() string { return in.port }
+
 // Origin returns [Settings.Origin].
 func (in *Installation) Origin() string { return in.settings.Origin }
 

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// unknownOrigin stands in a printed command for an origin that init was not told.
+const unknownOrigin = "GATEWAY_HOST:PORT"
+
+type edgesAddCmd struct {
+	shell.DirFlag
+	Name        string            `arg:"" help:"The edge's name."`
+	Addresses   []string          `arg:"" name:"ip:port" help:"Its public addresses."`
+	Source      []string          `placeholder:"IP" help:"Where the gateway sees it come from, if not its public addresses."`
+	Route       []string          `placeholder:"HOST" help:"The hosts that it serves, if not the public name's."`
+	Site        string            `placeholder:"NAME" help:"Where it is: a name shared by edges that may fail together."`
+	Verifier    bool              `help:"Mark it as a trusted witness of the other edges."`
+	ProxyHeader store.ProxyHeader `enum:"optional,required,off" default:"optional" help:"Whether it sends a PROXY header: optional, required or off."`
+}
+
+func (c *edgesAddCmd) Run(ctx context.Context, env *shell.Env) error {
+	edge, err := c.edge()
+	if err != nil {
+		return shell.Usage(err)
+	}
+	in, err := openInstallation(ctx, c.Dir)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	edge, err = in.AddEdge(ctx, edge)
+	if errors.Is(err, store.ErrExists) {
+		return shell.Hint(err, "see: holdfast edges list --dir %s", shellWord(c.Dir))
+	}
+	if err != nil {
+		return usageIfInvalid(err)
+	}
+	return printEdgeSetup(env, in, edge)
+}
+
+func (c *edgesAddCmd) edge() (store.Edge, error) {
+	edge := store.Edge{Name: c.Name, Routes: c.Route, Site: c.Site, Verifier: c.Verifier, ProxyHeader: c.ProxyHeader}
+	for _, text := range c.Addresses {
+		address, err := netip.ParseAddrPort(text)
+		if err != nil {
+			return edge, fmt.Errorf("address %q is not IP:PORT, as in 192.0.2.1:443 or [2001:db8::1]:443", text)
+		}
+		edge.Addresses = append(edge.Addresses, address)
+	}
+	for _, text := range c.Source {
+		source, err := netip.ParseAddr(text)
+		if err != nil {
+			return edge, fmt.Errorf("--source %q is not an IP address alone, as in 192.0.2.1", text)
+		}
+		edge.Sources = append(edge.Sources, source)
+	}
+	return edge, nil
+}
+
+// printEdgeSetup says what to do on a new edge's host. Standard output gets
+// the commands alone, so that a script can run them.
+func printEdgeSetup(env *shell.Env, in *installation.Installation, edge store.Edge) error {
+	for _, address := range edge.Addresses {
+		// Agents learn addresses from DNS, which has no room for a port.
+		if strconv.Itoa(int(address.Port())) != in.Port() {
+			fmt.Fprintf(env.Stderr, "warning: agents dial port %s, so they will not find %s\n", in.Port(), address)
+		}
+	}
+	origin := cmp.Or(in.Origin(), unknownOrigin)
+	if edge.ProxyHeader == store.ProxyOff {
+		fmt.Fprintf(env.Stderr, "Registered edge %s. Have a proxy there forward plain TCP to %s;\n", edge.Name, origin)
+		fmt.Fprintln(env.Stderr, `"holdfast edge" will not do, because it always sends a PROXY header.`)
+		return nil
+	}
+	fmt.Fprintf(env.Stderr, "Registered edge %s. Run this there, then add it to the DNS records of %s:\n",
+		edge.Name, strings.Join(edge.Routes, " and "))
+	for _, flags := range listenFlags(edge) {
+		if _, err := fmt.Fprintf(env.Stdout, "holdfast edge %s --origin %s --pin %s\n", flags, shellWord(origin), in.Pin()); err != nil {
+			return err
+		}
+	}
+	if origin == unknownOrigin {
+		fmt.Fprintf(env.Stderr, "For %s, put the address at which the edge reaches the gateway.\n", unknownOrigin)
+	}
+	return nil
+}
+
+// listenFlags returns the address flags of each process that edge needs. One
+// listens on all interfaces, since a cloud host seldom has its public address
+// on any. Edges on loopback share a host, so each keeps to its own address.
+func listenFlags(edge store.Edge) []string {
+	var all []string
+	for _, address := range edge.Addresses {
+		flags := fmt.Sprintf("--listen :%d", address.Port())
+		if address.Addr().IsLoopback() {
+			flags = "--listen " + shellWord(address.String())
+			for _, source := range edge.Sources {
+				if source.IsLoopback() {
+					flags += " --bind " + source.String()
+				}
+			}
+		}
+		if !slices.Contains(all, flags) {
+			all = append(all, flags)
+		}
+	}
+	return all
+}

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/installation"
+)
+
+// openInstallation opens a gateway's state directory for a command that works
+// whether or not the gateway is running.
+func openInstallation(ctx context.Context, dir string) (*installation.Installation, error) {
+	in, err := installation.Open(ctx, dir)
+	return in, hintInit(usageIfInvalid(err), dir)
+}
+
+// hintInit says how to set dir up, if that is what err complains of.
+func hintInit(err error, dir string) error {
+	if errors.Is(err, installation.ErrNotInitialised) {
+		return shell.Hint(err, "set it up with: holdfast init --dir %s --name HOST:PORT", shellWord(dir))
+	}
+	return err
+}
+
+// usageIfInvalid blames a malformed name or address on the command line.
+func usageIfInvalid(err error) error {
+	if holdfast.ReasonOf(err) == holdfast.Invalid {
+		return shell.Usage(err)
+	}
+	return err
+}
+
+// shellWord quotes s, if need be, for a command that is printed to be pasted.
+func shellWord(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+	switch {
+	case strings.Trim(s, plain) == "":
+		return s
+	case runtime.GOOS == "windows":
+		return `"` + s + `"`
+	default:
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+}

@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/pin"
+)
+
+type pinCmd struct {
+	shell.DirFlag
+	shell.JSONFlag
+}
+
+func (c *pinCmd) Run(ctx context.Context, env *shell.Env) error {
+	in, err := openInstallation(ctx, c.Dir)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if c.JSON {
+		return shell.PrintJSON(env, map[string]pin.Pin{"pin": in.Pin()})
+	}
+	_, err = fmt.Fprintln(env.Stdout, in.Pin())
+	return err
+}
