@@ -1,0 +1,64 @@
+package link
+
+import "time"
+
+// Flow control.
+const (
+	// baseWindow is the credit that every stream has whatever the others hold.
+	baseWindow = 128 << 10
+	// maxWindow fills a gigabit path with a round trip of 100 ms.
+	maxWindow = 16 << 20
+	// maxCredit is where a peer's grants stop being plausible.
+	maxCredit = 1 << 30
+	// maxQueued is how far a stream's writer may run ahead of the carrier: one
+	// batch, so that the next is ready when the last has left.
+	maxQueued = maxBatch
+
+	// baseLog is the replay log that every link has whatever the others hold.
+	// It is twice ackEvery, so that a sender never waits for a delayed ACK.
+	baseLog = 512 << 10
+	// maxLog is one full window and the next.
+	maxLog = 2 * maxWindow
+	// maxGrowth is shared by the windows of one link.
+	maxGrowth = 8 * maxWindow
+
+	// MaxStreams is how many streams each side of a link may have opened.
+	MaxStreams = 4096
+	// maxUrgent bounds the answers owed to a peer that asks without listening.
+	// An honest one causes a few for each stream.
+	maxUrgent = 16 * MaxStreams
+)
+
+// Writing.
+const (
+	// maxBatch is written with one system call. It is also the longest that a
+	// ping or another stream waits for a bulk stream.
+	maxBatch = 128 << 10
+	// maxUnsent lets the kernel hold the next batch and no more.
+	maxUnsent = maxBatch
+
+	// An ACK rides on other frames when it can, and otherwise goes after this
+	// many bytes or this long.
+	ackEvery = 256 << 10
+	ackDelay = 20 * time.Millisecond
+
+	// linger is how long a carrier that is no longer needed waits for the other
+	// side to close it, so that a reset does not overtake our last frame.
+	linger = time.Second
+)
+
+// Liveness.
+const (
+	// Pings start soon after data stops, when the stop may be a failure, and
+	// then slow down to keep an idle carrier under 4 kB a minute.
+	minPingGap = 200 * time.Millisecond
+	maxPingGap = 5 * time.Second
+
+	// minPatience covers a delayed ACK and a busy scheduler.
+	minPatience = 200 * time.Millisecond
+	// waitHalfLife is how fast a slow answer is forgotten.
+	waitHalfLife = 10 * time.Second
+
+	// maxSilence ends a carrier: three idle pings have not got through.
+	maxSilence = 3 * maxPingGap
+)

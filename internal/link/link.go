@@ -1,0 +1,212 @@
+// Package link multiplexes streams over a succession of carriers, and replays
+// what a lost carrier did not deliver. docs/protocol.md is its specification.
+//
+// A link is handed carriers and never dials. One mutex guards a link with all
+// of its streams and carriers. Each carrier has a read loop, which runs in
+// [Carrier.Run] and never waits for an application, and a write loop, which
+// exists only while there is something to write.
+package link
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/wire"
+)
+
+// Side is the end of a link that this process holds.
+type Side int
+
+// Each side's value is the ID of the first stream that it opens.
+const (
+	AgentSide   Side = 1 // dials, pings and chooses generations
+	GatewaySide Side = 2
+)
+
+// Config describes one end of a link.
+type Config struct {
+	Side Side
+	// Grace is the outage that the link must survive.
+	Grace time.Duration
+	// Local marks a link within one host, whose carrier cannot fail silently
+	// and is never replaced: a suspended process is simply waited for.
+	Local bool
+
+	// Memory pays for windows and logs beyond their guaranteed size, and
+	// Streams for the streams that the peer opens. Links may share them.
+	Memory, Streams *Budget
+
+	// Incoming is called by the read loop with each stream that the peer opens,
+	// and must not block. The stream must be closed or aborted in the end, and
+	// accepted before use. If Incoming is nil, nothing is exposed.
+	Incoming func(*Stream)
+	// Changed, if set, is told without blocking that State has changed, or that
+	// the link has ended.
+	Changed chan<- struct{}
+}
+
+// A Link is one end of the state that an agent and a gateway share.
+type Link struct {
+	cfg    Config
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	mu         sync.Mutex
+	err        error     // why the link ended
+	drained    sync.Cond // signalled when the log empties or the carrier goes
+	carrier    *Carrier
+	generation uint64
+	expiry     *time.Timer // runs while no carrier is attached
+	remote     net.Addr
+	rtt        time.Duration
+
+	streams    map[uint64]*Stream
+	nextID     uint64 // for a stream of ours
+	nextPeerID uint64 // the lowest that the peer has not used
+	ours       int    // open streams, by who opened them
+	theirs     int
+	growth     Budget // of all windows beyond baseWindow
+
+	received uint64 // counted frames
+	log      replayLog
+	urgent   queue     // OPEN, CREDIT and refusals, which go before any data
+	turns    []*Stream // those with frames queued, served round robin
+}
+
+// New returns a link that waits for its first carrier.
+func New(cfg Config) *Link {
+	l := &Link{
+		cfg:        cfg,
+		nextID:     uint64(cfg.Side),
+		nextPeerID: uint64(AgentSide + GatewaySide - cfg.Side),
+		log:        replayLog{memory: cfg.Memory},
+	}
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	l.drained.L = &l.mu
+	l.growth.give(maxGrowth)
+	return l
+}
+
+// Context ends when the link does, with the reason as its cause.
+func (l *Link) Context() context.Context { return l.ctx }
+
+// State is a snapshot of a link.
+type State struct {
+	// Attached says that both sides have committed to the current carrier.
+	Attached bool
+	// Overdue says that the carrier owes an answer and has been silent for too
+	// long. Only the agent's side judges this.
+	Overdue bool
+	// Heard is when bytes last arrived on the carrier, and Pong when a ping was
+	// last answered. Both are zero without a carrier.
+	Heard, Pong time.Time
+	RTT         time.Duration
+	Streams     int
+}
+
+// State returns the link's present state.
+func (l *Link) State() State {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := State{RTT: l.rtt, Streams: len(l.streams)}
+	if c := l.carrier; c != nil {
+		s.Attached, s.Overdue, s.Heard, s.Pong = c.attached, c.overdue, c.pulse.heard, c.pongAt
+	}
+	return s
+}
+
+// Drain waits until the peer has acknowledged all that was written, unless ctx
+// ends first or there is no carrier.
+func (l *Link) Drain(ctx context.Context) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.await(ctx, &l.drained, func() bool { return l.carrier == nil || l.log.frames.len == 0 && !l.hasQueued() })
+}
+
+// Close ends the link and fails its streams with why, which the peer is told
+// if there is a carrier.
+func (l *Link) Close(why error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.end(why, true)
+}
+
+// await waits on cond, with the mutex held, until ready is true or ctx ends.
+func (l *Link) await(ctx context.Context, cond *sync.Cond, ready func() bool) {
+	defer context.AfterFunc(ctx, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		cond.Broadcast()
+	})()
+	for !ready() && ctx.Err() == nil {
+		cond.Wait()
+	}
+}
+
+func (l *Link) end(why error, tell bool) {
+	if l.err != nil {
+		return
+	}
+	l.err = why
+	l.cancel(why)
+	if c := l.carrier; c != nil && tell {
+		c.farewell = carrierFrame(wire.TypeGoAway, wire.Marshal(wire.FailureOf(why)))
+		c.wake()
+		c.retire(why, linger)
+	} else if c != nil {
+		c.retire(why, 0)
+	}
+	l.stopExpiry()
+	l.log.clear()
+	l.urgent.clear()
+	l.turns = nil
+	for _, s := range l.streams {
+		s.fail(why)
+	}
+	l.changed()
+}
+
+// startExpiry starts the grace period, unless it is running. The agent holds
+// on a little longer, since it needs time to come back after an outage, and the
+// gateway longer still, so that it does not drop what the agent would resume.
+func (l *Link) startExpiry(cause error) {
+	lost := &holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: no carrier for " + l.cfg.Grace.String()}
+	if l.cfg.Local {
+		lost.Detail = "link lost: " + cause.Error()
+		l.end(lost, false)
+		return
+	}
+	if l.expiry != nil {
+		return
+	}
+	margin := l.cfg.Grace / 32
+	if l.cfg.Side == GatewaySide {
+		margin *= 2
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(l.cfg.Grace+margin, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.expiry == timer {
+			l.end(lost, false)
+		}
+	})
+	l.expiry = timer
+}
+
+func (l *Link) stopExpiry() {
+	if l.expiry != nil {
+		l.expiry.Stop()
+		l.expiry = nil
+	}
+}
+
+func (l *Link) changed() {
+	select {
+	case l.cfg.Changed <- struct{}{}:
+	default:
+	}
+}

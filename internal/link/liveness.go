@@ -1,0 +1,110 @@
+package link
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast"
+)
+
+// Ping asks the carrier to prove itself now, because something suggests that
+// its path has changed.
+func (l *Link) Ping() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.carrier; c != nil && c.attached {
+		c.pulse.traffic()
+		c.ping()
+		c.watch()
+	}
+}
+
+func (c *Carrier) ping() {
+	if c.pingAt.IsZero() {
+		c.pingAt, c.sendPing = time.Now(), true
+		c.wake()
+	}
+}
+
+func (c *Carrier) onPong() {
+	if c.pingAt.IsZero() {
+		return
+	}
+	now := time.Now()
+	// Queues only ever add to a round trip, so a lower sample is believed at
+	// once and a higher one slowly.
+	sample, l := now.Sub(c.pingAt), c.link
+	l.rtt = min(sample, l.rtt+l.rtt/8+time.Microsecond)
+	c.pingAt, c.pongAt = time.Time{}, now
+	c.pulse.pong()
+}
+
+// hear notes bytes that arrived beneath TLS.
+func (c *Carrier) hear() {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	if c.err != nil {
+		return
+	}
+	c.pulse.hear(time.Now())
+	c.midFrame = true
+	c.ackSoon()
+	if c.overdue {
+		c.overdue = false
+		c.link.changed()
+		c.watch()
+	}
+}
+
+func (c *Carrier) ackSoon() {
+	if !c.ackPending {
+		c.ackPending = true
+		c.arm(&c.ackTimer, ackDelay, (*Carrier).onAckTimer)
+	}
+}
+
+// onAckTimer acknowledges even a frame that has only begun to arrive, by
+// repeating the position. That tells the sender that its path is slow, not dead.
+func (c *Carrier) onAckTimer() {
+	c.ackPending = false
+	if c.attached && (c.midFrame || c.acked < c.link.received) {
+		c.sendAck = true
+		c.wake()
+	}
+}
+
+// watch brings the liveness timer forward if need be. It never moves it back,
+// which would cost a timer operation for every frame.
+func (c *Carrier) watch() {
+	l := c.link
+	if l.cfg.Local || c.err != nil {
+		return
+	}
+	now := time.Now()
+	next := c.pulse.heard.Add(maxSilence)
+	if l.cfg.Side == AgentSide {
+		c.pulse.setOwed(now, !c.attached || !c.pingAt.IsZero() || l.log.sent > l.log.acked)
+		if due := c.pulse.due(); !c.overdue && due.Before(next) {
+			next = due
+		}
+	}
+	if c.watchAt.IsZero() || next.Before(c.watchAt) {
+		c.watchAt = next
+		c.arm(&c.watchTimer, next.Sub(now), (*Carrier).onWatchTimer)
+	}
+}
+
+func (c *Carrier) onWatchTimer() {
+	now := time.Now()
+	c.watchAt = time.Time{}
+	switch {
+	case now.Sub(c.pulse.heard) >= maxSilence:
+		c.fail(&holdfast.Error{Reason: holdfast.Silent, Detail: "nothing arrived for " + maxSilence.String()})
+	case c.link.cfg.Side != AgentSide, now.Before(c.pulse.due()):
+	case c.pulse.owed():
+		c.overdue = true
+		c.link.changed()
+	default:
+		c.ping()
+	}
+	c.watch()
+}

@@ -1,0 +1,241 @@
+package link
+
+import (
+	"encoding/binary"
+	"io"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/wire"
+)
+
+// readLoop returns when the carrier fails or is retired. A frame has no effect
+// until all of it has arrived, so a carrier may be cut at any byte.
+func (c *Carrier) readLoop() error {
+	for {
+		if _, err := io.ReadFull(c.conn, c.header[:]); err != nil {
+			return err
+		}
+		h, err := wire.ParseHeader(c.header)
+		if err != nil {
+			return err
+		}
+		f := newFrame(h.Length)
+		f.b = f.b[:h.Length]
+		if _, err := io.ReadFull(c.conn, f.b); err != nil {
+			return err
+		}
+		opened, err := c.receive(h.Type, f)
+		if err != nil {
+			return err
+		}
+		if opened != nil {
+			c.link.cfg.Incoming(opened)
+		}
+	}
+}
+
+// receive acts on one frame, and returns the stream that it opened, if any.
+func (c *Carrier) receive(t wire.Type, f *frame) (opened *Stream, err error) {
+	l := c.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer f.release()
+	if c.err != nil {
+		return nil, c.err
+	}
+	c.midFrame = false
+	switch {
+	case !c.attached && t != wire.TypeAttach && t != wire.TypeGoAway:
+		err = wire.Violation("%v frame before ATTACH", t)
+	case t.Counted():
+		c.count(len(f.b))
+		opened, err = l.onStreamFrame(t, f)
+	default:
+		err = c.onCarrierFrame(t, f.b)
+	}
+	c.watch()
+	return opened, err
+}
+
+func (c *Carrier) count(size int) {
+	c.link.received++
+	c.pulse.traffic()
+	if c.ackBytes += size; c.ackBytes >= ackEvery {
+		c.sendAck = true
+		c.wake()
+	} else {
+		c.ackSoon()
+	}
+}
+
+// onCarrierFrame skips the types that it does not know.
+func (c *Carrier) onCarrierFrame(t wire.Type, payload []byte) error {
+	l := c.link
+	switch t {
+	case wire.TypeAck:
+		if err := l.log.ack(binary.BigEndian.Uint64(payload)); err != nil {
+			return err
+		}
+		if l.hasQueued() {
+			c.wake() // the log may have been full
+		}
+		l.drained.Broadcast()
+	case wire.TypePing:
+		l.rtt = time.Duration(binary.BigEndian.Uint32(payload)) * time.Microsecond
+		c.sendPong = true
+		c.wake()
+	case wire.TypePong:
+		c.onPong()
+	case wire.TypeAttach:
+		return c.onAttach(payload)
+	case wire.TypeGoAway:
+		return c.onGoAway(payload)
+	case wire.TypeHello, wire.TypeEnrol, wire.TypeEnrolled:
+		return wire.Violation("%v frame on an attached carrier", t)
+	}
+	return nil
+}
+
+func (c *Carrier) onAttach(payload []byte) error {
+	var answer wire.Attach
+	if err := wire.Unmarshal(wire.TypeAttach, payload, &answer); err != nil {
+		return err
+	}
+	if c.attached || answer.Generation != c.link.generation {
+		return wire.Violation("unexpected ATTACH frame for generation %d", answer.Generation)
+	}
+	if err := c.link.log.rewind(answer.Received); err != nil {
+		return err
+	}
+	c.confirm()
+	return nil
+}
+
+// onGoAway ends the link, or only the carrier if it comes in place of ATTACH.
+func (c *Carrier) onGoAway(payload []byte) error {
+	why, err := wire.ParseFailure(wire.TypeGoAway, payload)
+	if err != nil {
+		return err
+	}
+	if c.attached {
+		c.link.end(why, false)
+	} else {
+		c.fail(why)
+	}
+	return why
+}
+
+func (l *Link) onStreamFrame(t wire.Type, f *frame) (opened *Stream, err error) {
+	if l.urgent.len > maxUrgent {
+		return nil, wire.Violation("%d frames wait for a peer that does not acknowledge", maxUrgent)
+	}
+	id, payload := binary.BigEndian.Uint64(f.b), f.b[idSize:]
+	if t == wire.TypeOpen {
+		return l.onOpen(id, payload)
+	}
+	if t < wire.TypeOpen || t > wire.TypeReset {
+		return nil, nil // from a later version
+	}
+	s := l.streams[id]
+	switch {
+	case s == nil && !l.wasOpened(id):
+		return nil, wire.Violation("%v frame for stream %d, which was never opened", t, id)
+	case s == nil || s.err != nil || s.closed && t != wire.TypeReset:
+		return nil, nil // it crossed our RESET
+	case t == wire.TypeData:
+		return nil, s.onData(f)
+	case t == wire.TypeCredit:
+		return nil, s.onCredit(binary.BigEndian.Uint32(payload))
+	case t == wire.TypeFin:
+		return nil, s.onFin()
+	}
+	why, err := wire.ParseFailure(t, payload)
+	if err == nil {
+		s.fail(why)
+	}
+	return nil, err
+}
+
+// idSize is the size of the stream ID that starts a counted frame's payload.
+const idSize = wire.StreamHeaderSize - wire.HeaderSize
+
+func (l *Link) isOurs(id uint64) bool { return id%2 == l.nextID%2 }
+
+func (l *Link) wasOpened(id uint64) bool {
+	if l.isOurs(id) {
+		return id != 0 && id < l.nextID
+	}
+	return id != 0 && id < l.nextPeerID
+}
+
+func (l *Link) onOpen(id uint64, payload []byte) (*Stream, error) {
+	var open wire.Open
+	if err := wire.Unmarshal(wire.TypeOpen, payload, &open); err != nil {
+		return nil, err
+	}
+	if id != l.nextPeerID {
+		return nil, wire.Violation("OPEN frame for stream %d, but the next is %d", id, l.nextPeerID)
+	}
+	if open.Window > maxCredit {
+		return nil, wire.Violation("OPEN frame with a window of %d bytes", open.Window)
+	}
+	l.nextPeerID += 2
+
+	var refusal error
+	switch {
+	case l.cfg.Incoming == nil:
+		refusal = &holdfast.Error{Reason: holdfast.NotExposed}
+	case l.theirs >= MaxStreams || !l.cfg.Streams.take(l.theirs, 1):
+		refusal = errTooManyStreams()
+	default:
+		s := l.newStream(id, open.Service)
+		s.credit = int(open.Window)
+		l.theirs++
+		return s, nil
+	}
+	l.sendUrgent(resetFrame(id, refusal))
+	return nil, nil
+}
+
+func (s *Stream) onData(f *frame) error {
+	data := f.b[idSize:]
+	switch {
+	case s.gotFin:
+		return wire.Violation("DATA frame after FIN on stream %d", s.id)
+	case !s.accepted || len(data) > s.window.allowed:
+		return wire.Violation("DATA frame beyond the credit of stream %d", s.id)
+	case len(data) == 0:
+		return nil
+	}
+	s.window.allowed -= len(data)
+	// Packing small frames together keeps memory in proportion to the window.
+	if tail := s.in.tail; tail != nil && len(data) <= tail.room() {
+		tail.b = append(tail.b, data...)
+	} else {
+		f.refs++
+		s.in.push(f)
+	}
+	s.readable.Broadcast()
+	return nil
+}
+
+// onCredit also learns that a stream of ours was accepted.
+func (s *Stream) onCredit(n uint32) error {
+	if int64(s.credit)+int64(n) > maxCredit {
+		return wire.Violation("stream %d has more than %d bytes of credit", s.id, maxCredit)
+	}
+	s.credit += int(n)
+	s.accepted = s.accepted || s.link.isOurs(s.id)
+	s.writable.Broadcast()
+	return nil
+}
+
+func (s *Stream) onFin() error {
+	if s.gotFin || !s.accepted {
+		return wire.Violation("unexpected FIN frame on stream %d", s.id)
+	}
+	s.gotFin = true
+	s.readable.Broadcast()
+	return nil
+}

@@ -1,0 +1,76 @@
+package link
+
+import (
+	"net"
+	"sync"
+
+	"github.com/holdfast/holdfast/internal/sock"
+)
+
+// A socket lies beneath a carrier's TLS. It reports bytes as they arrive, so
+// that a slow record is not taken for silence, and it joins the records of a
+// batch, which crypto/tls would write with a system call each.
+type socket struct {
+	net.Conn
+	onRead func() // set before the read loop starts, and called by it
+
+	mu   sync.Mutex // keeps writes in order
+	held *[]byte    // non-nil between cork and flush
+}
+
+// Socket wraps the connection on which a carrier's TLS is about to run.
+func Socket(c net.Conn) net.Conn { return &socket{Conn: c} }
+
+// NetConn returns the wrapped connection.
+func (s *socket) NetConn() net.Conn { return s.Conn }
+
+// socketOf finds the socket beneath conn, which is wrapped now if it has none,
+// and tunes it for a carrier.
+func socketOf(conn net.Conn) (net.Conn, *socket) {
+	sock.LimitUnsent(conn, maxUnsent)
+	if s, ok := sock.Find[*socket](conn); ok {
+		return conn, s
+	}
+	s := &socket{Conn: conn}
+	return s, s
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if n > 0 && s.onRead != nil {
+		s.onRead()
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held == nil {
+		return s.Conn.Write(p)
+	}
+	*s.held = append(*s.held, p...)
+	return len(p), nil
+}
+
+var corkPool sync.Pool
+
+func (s *socket) cork() {
+	buf, ok := corkPool.Get().(*[]byte)
+	if !ok {
+		buf = new([]byte)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = buf
+}
+
+func (s *socket) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.Conn.Write(*s.held)
+	*s.held = (*s.held)[:0]
+	corkPool.Put(s.held)
+	s.held = nil
+	return err
+}
