@@ -15,6 +15,7 @@ type commands struct {
 	Edges edgesCmd `cmd:"" help:"Register, list and remove edges."`
 
 	// The gateway's host.
+	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
 
 	// An edge's host.
 

@@ -18,8 +18,8 @@ import (
 
 // Policy says who may reach a TCP port of this host. Loopback always may.
 type Policy struct {
-	Port    uint16
-	Sources []netip.Prefix
+	Port    uint16 `json:"port"`
+	Sources []netip.Prefix `json:"sources"`
 }
 
 // Rules enforce a Policy with one tool. Their tables and chains are named after

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/firewall"
+	"github.com/holdfast/holdfast/internal/logs"
+)
+
+type firewallCmd struct {
+	Print firewallPrintCmd `cmd:"" help:"Print the rules, and change nothing."`
+	Apply firewallApplyCmd `cmd:"" help:"Install the rules, in place of earlier ones."`
+	Check firewallCheckCmd `cmd:"" help:"Fail if the installed rules are missing, stale or bypassed."`
+}
+
+type firewallFlags struct {
+	shell.DirFlag
+	Port    *uint16        `placeholder:"PORT" help:"Port on this host that edges connect to; under Docker, the published one. Default: that of init --origin."`
+	Backend string         `enum:"nftables,docker-user" default:"nftables" help:"Where the rules go: nftables (a table of their own) or docker-user (iptables)."`
+	Allow   []netip.Prefix `placeholder:"CIDR" help:"Let this network in as well, such as a container's on this host."`
+}
+
+// policy returns who may reach the gateway, by the registered edges.
+func (f firewallFlags) policy(ctx context.Context) (firewall.Policy, error) {
+	in, err := openInstallation(ctx, f.Dir)
+	if err != nil {
+		return firewall.Policy{}, err
+	}
+	defer in.Close()
+	edges, err := in.Edges(ctx)
+	if err != nil {
+		return firewall.Policy{}, err
+	}
+	if len(edges) == 0 {
+		return firewall.Policy{}, shell.Hint(errors.New("no edge is registered, so the rules would lock every agent out"),
+			"nothing was changed; register one with: holdfast edges add --dir %s NAME IP:PORT", shellWord(f.Dir))
+	}
+	policy := firewall.Policy{Sources: f.Allow}
+	for _, edge := range edges {
+		for _, source := range edge.Sources {
+			policy.Sources = append(policy.Sources, netip.PrefixFrom(source, source.BitLen()))
+		}
+	}
+	policy.Port, err = f.port(in.Origin())
+	return policy, err
+}
+
+func (f firewallFlags) port(origin string) (uint16, error) {
+	switch {
+	case f.Port != nil && *f.Port == 0:
+		return 0, shell.Usage(errors.New("--port must be from 1 to 65535"))
+	case f.Port != nil:
+		return *f.Port, nil
+	case origin == "":
+		return 0, shell.Usage(shell.Hint(errors.New("the gateway's port is not known, since init was given no --origin"),
+			"name it with --port"))
+	}
+	_, service, _ := net.SplitHostPort(origin) // a bad one fails below
+	port, err := strconv.ParseUint(service, 10, 16)
+	return uint16(port), err
+}
+
+func (f firewallFlags) rules(policy firewall.Policy) firewall.Rules {
+	if f.Backend == "docker-user" {
+		return firewall.DockerUser(policy)
+	}
+	return firewall.Nftables(policy)
+}
+
+type firewallPrintCmd struct {
+	firewallFlags
+	shell.JSONFlag
+}
+
+func (c *firewallPrintCmd) Run(ctx context.Context, env *shell.Env) error {
+	policy, err := c.policy(ctx)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return shell.PrintJSON(env, policy)
+	}
+	_, err = fmt.Fprint(env.Stdout, c.rules(policy).Script())
+	return err
+}
+
+type firewallApplyCmd struct {
+	firewallFlags
+}
+
+func (c *firewallApplyCmd) Run(ctx context.Context, env *shell.Env) error {
+	policy, err := c.policy(ctx)
+	if err != nil {
+		return err
+	}
+	rules := c.rules(policy)
+	if err := rules.Apply(ctx); err != nil {
+		return hintFirewall(err)
+	}
+	// Other programs' rules can still get round ours.
+	findings, err := rules.Check(ctx)
+	if err != nil {
+		return fmt.Errorf("the rules are installed, but checking them failed: %w", err)
+	}
+	printFindings(env, policy, findings)
+	if len(findings) > 0 {
+		return shell.Hint(errors.New("the rules are installed, but may not guard the port"),
+			"--backend nftables does not depend on any other rule")
+	}
+	_, err = fmt.Fprintln(env.Stdout, "Apply again when the edges change, and after each boot.")
+	return err
+}
+
+type firewallCheckCmd struct {
+	firewallFlags
+	shell.JSONFlag
+}
+
+func (c *firewallCheckCmd) Run(ctx context.Context, env *shell.Env) error {
+	policy, err := c.policy(ctx)
+	if err != nil {
+		return err
+	}
+	findings, err := c.rules(policy).Check(ctx)
+	if err != nil {
+		return hintFirewall(err)
+	}
+	if !c.JSON {
+		printFindings(env, policy, findings)
+	} else if err := shell.PrintJSON(env, append([]firewall.Finding{}, findings...)); err != nil {
+		return err
+	}
+	if len(findings) > 0 {
+		return shell.Hint(fmt.Errorf("the rules for port %d are not as they should be", policy.Port),
+			"run holdfast firewall apply with the same --dir, --port, --backend and --allow")
+	}
+	return nil
+}
+
+func printFindings(env *shell.Env, policy firewall.Policy, findings []firewall.Finding) {
+	if len(findings) == 0 {
+		fmt.Fprintf(env.Stdout, "Port %d is open only to loopback and:\n", policy.Port)
+		for _, source := range policy.Sources {
+			fmt.Fprintln(env.Stdout, " ", source)
+		}
+	}
+	for _, f := range findings {
+		fmt.Fprintf(env.Stdout, "%-9s %s\n", f.Problem, logs.Printable(f.Detail))
+	}
+}
+
+func hintFirewall(err error) error {
+	switch {
+	case runtime.GOOS != "linux":
+		return shell.Hint(err, "the rules are for Linux; firewall print --json lists what another firewall must allow")
+	case errors.Is(err, exec.ErrNotFound):
+		return shell.Hint(err, "install nftables, or iptables for --backend docker-user")
+	case errors.Is(err, firewall.ErrNoDockerUser):
+		return shell.Hint(err, "nothing was changed; start Docker first, or use --backend nftables")
+	case os.Geteuid() != 0:
+		return shell.Hint(err, "reading or changing the firewall takes root")
+	}
+	return err
+}
