@@ -1,0 +1,97 @@
+package pki
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// must stops the test binary at a failure to set a test up.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestKeyIsCreatedOnceAndPrivately(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "agent.key")
+	if !must(LoadOrCreateKey(path)).Equal(must(LoadOrCreateKey(path))) {
+		t.Error("the key changed")
+	}
+	if mode := must(os.Stat(path)).Mode(); runtime.GOOS != "windows" && mode.Perm() != 0o600 {
+		t.Errorf("mode %v", mode)
+	}
+}
+
+func TestDamagedKeyIsNeverReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "agent.key")
+	for _, content := range []string{"", "junk", "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n"} {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := LoadOrCreateKey(path); err == nil || !strings.Contains(err.Error(), path+" is damaged") {
+			t.Errorf("%q: got %v", content, err)
+		}
+		if string(must(os.ReadFile(path))) != content {
+			t.Errorf("%q was replaced", content)
+		}
+	}
+}
+
+func TestLoadCARefusesAnotherKey(t *testing.T) {
+	t.Chdir(t.TempDir())
+	ca := must(NewCA(must(LoadOrCreateKey("ca.key"))))
+	if err := ca.WriteCertificate("ca.crt"); err != nil {
+		t.Fatal(err)
+	}
+	if must(LoadCA("ca.crt", "ca.key")).Pin() != ca.Pin() {
+		t.Error("the pin changed")
+	}
+	must(LoadOrCreateKey("other.key"))
+	if _, err := LoadCA("ca.crt", "other.key"); err == nil || !strings.Contains(err.Error(), "is not the key of") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestGatewayCertificateSatisfiesAnOrdinaryClient(t *testing.T) {
+	ca := must(NewCA(must(NewKey())))
+	roots := x509.NewCertPool()
+	roots.AddCert(ca.cert)
+	for _, host := range []string{"agents.example.com", "192.0.2.1", "2001:db8::1"} {
+		if _, err := must(ca.IssueGateway(host)).Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host}); err != nil {
+			t.Errorf("%s: %v", host, err)
+		}
+	}
+}
+
+func TestRolesCannotBeSwapped(t *testing.T) {
+	ca, key := must(NewCA(must(NewKey()))), must(NewKey())
+	want := Identity{Agent: "acme-01", Enrolment: "E1", Generation: 7}
+	agent := must(x509.ParseCertificate(must(ca.IssueAgent(want, key.Public()))))
+	gateway := must(ca.IssueGateway("example.com")).Leaf
+
+	if got, err := ca.VerifyAgent(agent); got != want || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for name, cert := range map[string]*x509.Certificate{
+		"gateway":     gateway,
+		"CA":          ca.cert,
+		"self-signed": must(SelfSigned(key)).Leaf,
+		"foreign":     must(x509.ParseCertificate(must(must(NewCA(key)).IssueAgent(want, key.Public())))),
+	} {
+		if _, err := ca.VerifyAgent(cert); err == nil {
+			t.Errorf("the %s certificate passed for an agent's", name)
+		}
+	}
+	asServer := func(leaf *x509.Certificate) error {
+		return ca.Pin().TLSConfig("").VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{leaf, ca.cert}})
+	}
+	if asServer(gateway) != nil || asServer(agent) == nil {
+		t.Errorf("as servers, the gateway got %v and the agent %v", asServer(gateway), asServer(agent))
+	}
+}
