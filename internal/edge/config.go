@@ -1,0 +1,200 @@
+package edge
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Check is a way of telling whether an origin is alive.
+type Check string
+
+// The kinds of health check.
+const (
+	CheckTLS  Check = "tls"  // finish a handshake; a frozen origin still accepts connections
+	CheckTCP  Check = "tcp"  // connect
+	CheckNone Check = "none" // every origin counts as healthy
+)
+
+// Config describes an edge. Start from [DefaultConfig], and set at least Listen
+// and Origins.
+type Config struct {
+	Listen  string       // host:port
+	Origins []string     // host:port, by address or by name
+	Binds   []netip.Addr // local addresses to dial from; none leaves it to the system
+
+	Check         Check
+	CheckInterval time.Duration // also the time that one check may take
+	CheckTLS      *tls.Config   // verifies origins; nil accepts whatever speaks TLS
+
+	ResetUnhealthy bool // reset the flows of an origin that keeps failing its checks
+	ResetRemoved   bool // reset the flows of a removed origin after DrainTimeout
+	ResetIdle      bool // reset a flow that has moved nothing for IdleTimeout
+
+	DrainTimeout    time.Duration
+	IdleTimeout     time.Duration
+	ShutdownTimeout time.Duration // how long flows may outlive the context of Serve
+
+	MaxConnections  int   // lowered, if need be, to fit the limit on open files
+	MaxPerSource    int   // for one IPv4 address or IPv6 /64
+	MaxStalledBytes int64 // held, in all, for peers that have stopped reading
+
+	Logger *slog.Logger // nil discards
+}
+
+// DefaultConfig returns the settings that suit most edges.
+func DefaultConfig() Config {
+	return Config{
+		Check:         CheckTLS,
+		CheckInterval: 2 * time.Second,
+
+		ResetUnhealthy: true,
+		ResetRemoved:   true,
+		ResetIdle:      true,
+
+		DrainTimeout:    300 * time.Second,
+		IdleTimeout:     350 * time.Second,
+		ShutdownTimeout: 30 * time.Second, // well within systemd's 90 s
+
+		MaxConnections:  100_000,
+		MaxPerSource:    8192, // a thousand agents behind one NAT, all probing at once
+		MaxStalledBytes: 256 << 20,
+	}
+}
+
+const (
+	// Every new connection ranks all origins, and may try each.
+	maxOrigins = 64
+	// Checks any closer together would be a load test.
+	minCheckInterval = 10 * time.Millisecond
+)
+
+// Validate returns the first mistake in c. It names settings as flags do.
+func (c Config) Validate() error {
+	switch {
+	case c.Listen == "":
+		return errors.New("listen is not set")
+	case !slices.Contains([]Check{CheckTLS, CheckTCP, CheckNone}, c.Check):
+		return fmt.Errorf("check is %q: want tls, tcp or none", c.Check)
+	case c.CheckInterval < minCheckInterval:
+		return fmt.Errorf("check-interval is %v: want at least %v", c.CheckInterval, minCheckInterval)
+	case c.IdleTimeout <= 0:
+		return fmt.Errorf("idle-timeout is %v: want more than 0, or turn reset-idle off", c.IdleTimeout)
+	case c.DrainTimeout < 0:
+		return fmt.Errorf("drain-timeout is %v: want 0 or more", c.DrainTimeout)
+	case c.ShutdownTimeout < 0:
+		return fmt.Errorf("shutdown-timeout is %v: want 0 or more", c.ShutdownTimeout)
+	case c.MaxConnections < 1:
+		return fmt.Errorf("max-connections is %d: want at least 1", c.MaxConnections)
+	case c.MaxPerSource < 1:
+		return fmt.Errorf("max-per-source is %d: want at least 1", c.MaxPerSource)
+	case c.MaxStalledBytes < 1:
+		return errors.New("max-stalled-memory must be more than 0")
+	}
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("listen %q: want HOST:PORT or :PORT", c.Listen)
+	}
+	for _, bind := range c.Binds {
+		if !bind.IsValid() || bind.IsUnspecified() || bind.IsMulticast() || bind.Zone() != "" {
+			return fmt.Errorf("bind %q: want one address of this host, with no zone", bind)
+		}
+	}
+	_, err := c.parseOrigins(c.Origins)
+	return err
+}
+
+// A target is an origin as configured. A name may stand for several.
+type target struct {
+	name string     // if it is not an address
+	addr netip.Addr // if it is not a name
+	port uint16
+}
+
+func (c *Config) parseOrigins(origins []string) ([]target, error) {
+	if len(origins) == 0 {
+		return nil, errors.New("origin is not set")
+	}
+	if len(origins) > maxOrigins {
+		return nil, fmt.Errorf("%d origins: want at most %d", len(origins), maxOrigins)
+	}
+	targets := make([]target, len(origins))
+	for i, s := range origins {
+		t, err := parseTarget(s)
+		if err == nil && t.addr.IsValid() {
+			err = c.usable(netip.AddrPortFrom(t.addr, t.port))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("origin %q: %w", s, err)
+		}
+		targets[i] = t
+	}
+	return targets, nil
+}
+
+func parseTarget(s string) (target, error) {
+	host, portText, err := net.SplitHostPort(strings.TrimSpace(s))
+	if err != nil || host == "" {
+		return target{}, errors.New("want HOST:PORT, with an IPv6 address in brackets")
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || port == 0 {
+		return target{}, errors.New("want a port from 1 to 65535")
+	}
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return target{addr: addr.Unmap(), port: uint16(port)}, nil
+	}
+	if !isHostName(host) {
+		return target{}, fmt.Errorf("%q is neither an address nor a host name", host)
+	}
+	return target{name: strings.ToLower(host), port: uint16(port)}, nil
+}
+
+// isHostName turns away what no resolver will ever answer for, such as a
+// mistyped address.
+func isHostName(s string) bool {
+	const numeric = "0123456789."
+	const allowed = numeric + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
+	return len(s) <= 254 && strings.Trim(s, allowed) == "" && strings.Trim(s, numeric) != ""
+}
+
+// usable says why an edge with this configuration must not dial addr.
+func (c *Config) usable(addr netip.AddrPort) error {
+	ip := addr.Addr()
+	switch {
+	case ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "":
+		return errors.New("want the address of one host, with no zone")
+	case len(c.Binds) > 0 && len(c.bindsFor(ip)) == 0:
+		return errors.New("no bind address is of its family")
+	case c.listensOn(addr):
+		return errors.New("it is this edge's own listen address")
+	}
+	return nil
+}
+
+func (c *Config) bindsFor(remote netip.Addr) []netip.Addr {
+	var binds []netip.Addr
+	for _, bind := range c.Binds {
+		if bind = bind.Unmap(); bind.Is4() == remote.Is4() {
+			binds = append(binds, bind)
+		}
+	}
+	return binds
+}
+
+// listensOn catches the plain cases of an edge forwarding to itself.
+func (c *Config) listensOn(addr netip.AddrPort) bool {
+	host, port, _ := net.SplitHostPort(c.Listen)
+	if port != strconv.Itoa(int(addr.Port())) {
+		return false
+	}
+	ip, _ := netip.ParseAddr(host)
+	wildcard := host == "" || ip.IsUnspecified()
+	return ip == addr.Addr() || wildcard && addr.Addr().IsLoopback()
+}

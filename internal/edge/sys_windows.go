@@ -1,0 +1,26 @@
+package edge
+
+import (
+	"errors"
+	"math"
+	"net"
+
+	"golang.org/x/sys/windows"
+)
+
+// shortage says what this host has run out of, if that is what err means.
+func shortage(err error) refusal {
+	errno, _ := errors.AsType[windows.Errno](err)
+	switch errno {
+	case windows.WSAEMFILE:
+		return refusedDescriptors
+	case windows.WSAENOBUFS, windows.WSAEADDRNOTAVAIL, windows.WSAEADDRINUSE:
+		return refusedPorts
+	}
+	return 0
+}
+
+func openFileLimit() int { return math.MaxInt32 }
+
+// stillConnected need not look: Windows reports a reset to every later read.
+func stillConnected(*net.TCPConn) bool { return true }
