@@ -18,6 +18,7 @@ type commands struct {
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
 
 	// An edge's host.
+	Edge edgeCmd `cmd:"" help:"Forward connections to the gateway, holding no secret."`
 
 	// An agent's host.
 	agentcmd.Commands
