@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -25,7 +26,13 @@ import (
 	"github.com/holdfast/holdfast/tlsgate"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		play(role, os.Args[1], os.Args[2:])
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	serverName = "gateway.example"
