@@ -11,7 +11,7 @@ BIN := $(CURDIR)/bin
 # The binaries are static. Only the race detector needs cgo.
 export CGO_ENABLED := 0
 
-.PHONY: build test lint linter tidy-check fuzz generate cross
+.PHONY: build test bench-edge lint linter tidy-check fuzz generate cross
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
@@ -22,6 +22,12 @@ test:
 	set -e; for module in $(MODULES); do \
 		$(if $(RACE),CGO_ENABLED=1) go -C $$module test $(if $(RACE),-race) -count=1 ./...; \
 	done
+
+# The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
+# -rounds and -window.
+bench-edge:
+	@.ci/install haproxy iproute2 libnginx-mod-stream nginx
+	go -C bench test -exec './isolate taskset -c 0' -run '^$$' -bench '^BenchmarkEdge' -benchtime 1x -timeout 1h $(BENCHFLAGS)
 
 # Packages with files for other systems are linted as those systems too.
 lint: linter
