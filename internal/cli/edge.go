@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -34,6 +35,9 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) e
 	}
 	cfg := settings.config()
 	cfg.Logger = settings.Logger(env)
+	// One processor more than there are loops, for health checks and metrics.
+	cfg.Loops = runtime.GOMAXPROCS(0)
+	runtime.GOMAXPROCS(cfg.Loops + 1)
 	e, err := edge.Listen(ctx, cfg)
 	if err != nil {
 		return err

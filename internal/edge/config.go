@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/names"
 )
 
 // A Check is a way of telling whether an origin is alive.
@@ -46,6 +48,10 @@ type Config struct {
 	MaxPerSource    int   // for one IPv4 address or IPv6 /64
 	MaxStalledBytes int64 // held, in all, for peers that have stopped reading
 
+	// Loops is how many cores forward on Linux, by default GOMAXPROCS. Loops
+	// cost less CPU if they leave the rest of the process a core of its own.
+	Loops int
+
 	Logger *slog.Logger // nil discards
 }
 
@@ -78,6 +84,18 @@ const (
 
 // Validate returns the first mistake in c. It names settings as flags do.
 func (c Config) Validate() error {
+	_, err := c.parse()
+	return err
+}
+
+func (c Config) parse() ([]target, error) {
+	if err := c.validateSettings(); err != nil {
+		return nil, err
+	}
+	return c.parseOrigins(c.Origins)
+}
+
+func (c Config) validateSettings() error {
 	switch {
 	case c.Listen == "":
 		return errors.New("listen is not set")
@@ -98,16 +116,16 @@ func (c Config) Validate() error {
 	case c.MaxStalledBytes < 1:
 		return errors.New("max-stalled-memory must be more than 0")
 	}
-	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
-		return fmt.Errorf("listen %q: want HOST:PORT or :PORT", c.Listen)
+	_, port, _ := net.SplitHostPort(c.Listen) // no port after an error
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("listen %q: want HOST:PORT or :PORT, with a port up to 65535", c.Listen)
 	}
 	for _, bind := range c.Binds {
 		if !bind.IsValid() || bind.IsUnspecified() || bind.IsMulticast() || bind.Zone() != "" {
 			return fmt.Errorf("bind %q: want one address of this host, with no zone", bind)
 		}
 	}
-	_, err := c.parseOrigins(c.Origins)
-	return err
+	return nil
 }
 
 // A target is an origin as configured. A name may stand for several.
@@ -117,7 +135,7 @@ type target struct {
 	port uint16
 }
 
-func (c *Config) parseOrigins(origins []string) ([]target, error) {
+func (c Config) parseOrigins(origins []string) ([]target, error) {
 	if len(origins) == 0 {
 		return nil, errors.New("origin is not set")
 	}
@@ -127,11 +145,13 @@ func (c *Config) parseOrigins(origins []string) ([]target, error) {
 	targets := make([]target, len(origins))
 	for i, s := range origins {
 		t, err := parseTarget(s)
-		if err == nil && t.addr.IsValid() {
-			err = c.usable(netip.AddrPortFrom(t.addr, t.port))
-		}
 		if err != nil {
-			return nil, fmt.Errorf("origin %q: %w", s, err)
+			return nil, fmt.Errorf("origin: %w", err)
+		}
+		if t.addr.IsValid() {
+			if err := c.usable(netip.AddrPortFrom(t.addr, t.port)); err != nil {
+				return nil, fmt.Errorf("origin %q: %w", s, err)
+			}
 		}
 		targets[i] = t
 	}
@@ -139,33 +159,20 @@ func (c *Config) parseOrigins(origins []string) ([]target, error) {
 }
 
 func parseTarget(s string) (target, error) {
-	host, portText, err := net.SplitHostPort(strings.TrimSpace(s))
-	if err != nil || host == "" {
-		return target{}, errors.New("want HOST:PORT, with an IPv6 address in brackets")
+	spelled, err := names.HostPort(strings.TrimSpace(s))
+	if err != nil {
+		return target{}, err
 	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil || port == 0 {
-		return target{}, errors.New("want a port from 1 to 65535")
-	}
+	host, portText, _ := net.SplitHostPort(spelled) // both are checked by now
+	port, _ := strconv.ParseUint(portText, 10, 16)
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return target{addr: addr.Unmap(), port: uint16(port)}, nil
 	}
-	if !isHostName(host) {
-		return target{}, fmt.Errorf("%q is neither an address nor a host name", host)
-	}
-	return target{name: strings.ToLower(host), port: uint16(port)}, nil
-}
-
-// isHostName turns away what no resolver will ever answer for, such as a
-// mistyped address.
-func isHostName(s string) bool {
-	const numeric = "0123456789."
-	const allowed = numeric + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
-	return len(s) <= 254 && strings.Trim(s, allowed) == "" && strings.Trim(s, numeric) != ""
+	return target{name: host, port: uint16(port)}, nil
 }
 
 // usable says why an edge with this configuration must not dial addr.
-func (c *Config) usable(addr netip.AddrPort) error {
+func (c Config) usable(addr netip.AddrPort) error {
 	ip := addr.Addr()
 	switch {
 	case ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "":
@@ -178,7 +185,7 @@ func (c *Config) usable(addr netip.AddrPort) error {
 	return nil
 }
 
-func (c *Config) bindsFor(remote netip.Addr) []netip.Addr {
+func (c Config) bindsFor(remote netip.Addr) []netip.Addr {
 	var binds []netip.Addr
 	for _, bind := range c.Binds {
 		if bind = bind.Unmap(); bind.Is4() == remote.Is4() {
@@ -189,7 +196,7 @@ func (c *Config) bindsFor(remote netip.Addr) []netip.Addr {
 }
 
 // listensOn catches the plain cases of an edge forwarding to itself.
-func (c *Config) listensOn(addr netip.AddrPort) bool {
+func (c Config) listensOn(addr netip.AddrPort) bool {
 	host, port, _ := net.SplitHostPort(c.Listen)
 	if port != strconv.Itoa(int(addr.Port())) {
 		return false

@@ -72,7 +72,8 @@ func Listen(ctx context.Context, cfg Config) (*Edge, error) {
 }
 
 func listen(ctx context.Context, cfg Config, newEngine engineFunc, lookup lookupFunc) (*Edge, error) {
-	if err := cfg.Validate(); err != nil {
+	targets, err := cfg.parse()
+	if err != nil {
 		return nil, err
 	}
 	for _, bind := range cfg.Binds {
@@ -90,14 +91,11 @@ func listen(ctx context.Context, cfg Config, newEngine engineFunc, lookup lookup
 	e := &Edge{cfg: cfg, log: logs.Limit(cfg.Logger), addr: sock.AddrPort(ln.Addr())}
 	e.closed, e.close = context.WithCancel(context.Background())
 	e.limits = newLimits(min(cfg.MaxConnections, flowsThatFit(openFileLimit())), cfg.MaxPerSource)
-	e.origins = newOriginSet(&e.cfg, e.log, lookup, e.cfg.check)
-	if err := e.SetOrigins(cfg.Origins); err != nil {
-		ln.Close()
-		return nil, err
-	}
 	if e.engine, err = newEngine(e, ln.(*net.TCPListener)); err != nil {
 		return nil, fmt.Errorf("start forwarding: %w", err)
 	}
+	e.origins = newOriginSet(e.closed, &e.cfg, e.log, lookup, e.cfg.check)
+	e.origins.set(targets)
 	e.accepting.Store(true)
 	return e, nil
 }
@@ -112,7 +110,7 @@ func (e *Edge) Serve(ctx context.Context) error {
 	defer e.accepting.Store(false)
 	g, running := errgroup.WithContext(e.closed)
 	g.Go(func() error {
-		e.origins.run(running)
+		e.origins.run()
 		return nil
 	})
 	g.Go(func() error {

@@ -1,6 +1,7 @@
 package edge
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"runtime"
@@ -22,7 +23,7 @@ func newNativeEngine(e *Edge, ln *net.TCPListener) (engine, error) {
 		return nil, err
 	}
 	g := &epollEngine{closeListener: sync.OnceFunc(listener.close)}
-	for n := runtime.GOMAXPROCS(0); len(g.loops) < n; {
+	for n := cmp.Or(e.cfg.Loops, runtime.GOMAXPROCS(0)); len(g.loops) < n; {
 		l, err := newLoop(e, listener, n)
 		if err != nil {
 			g.close()

@@ -86,7 +86,7 @@ func recordHealth(o *origin, h health, err error, log *slog.Logger) {
 }
 
 // check runs one health check of the configured kind.
-func (c *Config) check(ctx context.Context, o *origin) error {
+func (c Config) check(ctx context.Context, o *origin) error {
 	if c.Check == CheckTCP {
 		conn, err := dialLocal(ctx, o)
 		if err == nil {

@@ -72,12 +72,14 @@ func flowsThatFit(openFiles int) int {
 // waiting client can be accepted and reset instead of being left to hang.
 type spare struct{ file *os.File }
 
-// hold takes the spare descriptor if need be, and reports whether it has one.
+// hold takes the spare descriptor if need be. It returns false if the process
+// has none left.
 func (s *spare) hold() bool {
+	var err error
 	if s.file == nil {
-		s.file, _ = os.Open(os.DevNull) // nil says all that matters
+		s.file, err = os.Open(os.DevNull)
 	}
-	return s.file != nil
+	return shortage(err) != refusedDescriptors
 }
 
 // release frees the spare descriptor, and reports whether it had one.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"os"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,8 @@ const (
 	copyBuffer = 32 << 10
 	// A flood of new connections must leave time for the existing ones.
 	acceptsPerTurn = 32
+	// Longer than the kernel's tick, so that no wait has to set a hardware timer.
+	greedyMillis = 10
 
 	// An event's tag is a flow's index and side, or one of these.
 	listenerTag = -1
@@ -34,6 +37,7 @@ type loop struct {
 	listener  socket // noSocket once the edge drains
 	listening bool   // the listener is in the epoll set
 	shared    bool   // with other loops
+	greedy    bool   // other goroutines can do without this one's processor
 	spare     spare
 	stopped   bool
 
@@ -58,7 +62,7 @@ func newLoop(e *Edge, listener socket, n int) (*loop, error) {
 	l := &loop{
 		edge: e, epoll: epoll, wake: os.NewFile(uintptr(wake), "eventfd"),
 		calls: make(chan func(), 1), exited: make(chan struct{}),
-		listener: listener, shared: n > 1,
+		listener: listener, shared: n > 1, greedy: n < runtime.GOMAXPROCS(0),
 		pipes: pipePool{room: max(maxPipes/n, 1)},
 	}
 	l.spare.hold()
@@ -106,7 +110,7 @@ func (l *loop) run() error {
 		}
 	}()
 	for !l.stopped {
-		n, err := unix.EpollWait(l.epoll, l.events[:], -1)
+		n, err := l.wait()
 		if err != nil && err != unix.EINTR {
 			return os.NewSyscallError("epoll_wait", err)
 		}
@@ -115,6 +119,21 @@ func (l *loop) run() error {
 		}
 	}
 	return nil
+}
+
+// wait fills l.events. The runtime takes the processor from a goroutine that
+// blocks in a system call, and under moderate load those handovers cost more
+// than a tenth of the edge's CPU. So a greedy loop first waits without telling
+// the runtime, which can still preempt it with a signal.
+func (l *loop) wait() (int, error) {
+	if l.greedy {
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(l.epoll),
+			uintptr(unsafe.Pointer(&l.events)), uintptr(len(l.events)), greedyMillis, 0, 0)
+		if errno == 0 && n > 0 {
+			return int(n), nil
+		}
+	}
+	return unix.EpollWait(l.epoll, l.events[:], -1)
 }
 
 func (l *loop) dispatch(ev unix.EpollEvent) {

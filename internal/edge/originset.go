@@ -27,20 +27,20 @@ type (
 // An originSet turns the configured targets into a table of origins, and keeps
 // it current as names resolve differently and the configuration changes.
 type originSet struct {
+	life   context.Context // of its lookups and checks
 	cfg    *Config
 	log    *slog.Logger
 	lookup lookupFunc
 	check  checkFunc
 
-	targets atomic.Pointer[[]target]
-	changed chan struct{} // signals new targets
-	current atomic.Pointer[originTable]
-	known   chan struct{} // closed once there is an origin, or every name has failed
+	current   atomic.Pointer[originTable]
+	known     chan struct{} // closed once there is an origin, or every name has failed
+	markKnown func()
 
-	// The rest belongs to run.
+	mu      sync.Mutex
+	targets []target
 	names   map[string]*name
 	checks  map[*origin]context.CancelFunc
-	answers chan answer
 	workers sync.WaitGroup
 }
 
@@ -51,73 +51,76 @@ type name struct {
 	addrs    []netip.Addr // the last good answer, which outlives a failing resolver
 }
 
-type answer struct {
-	name  *name
-	addrs []netip.Addr // none after a failure
-}
-
-func newOriginSet(cfg *Config, log *slog.Logger, lookup lookupFunc, check checkFunc) *originSet {
+func newOriginSet(life context.Context, cfg *Config, log *slog.Logger, lookup lookupFunc, check checkFunc) *originSet {
 	s := &originSet{
-		cfg: cfg, log: log, lookup: lookup, check: check,
-		changed: make(chan struct{}, 1),
-		known:   make(chan struct{}),
-		names:   map[string]*name{},
-		checks:  map[*origin]context.CancelFunc{},
-		answers: make(chan answer),
+		life: life, cfg: cfg, log: log, lookup: lookup, check: check,
+		known:  make(chan struct{}),
+		names:  map[string]*name{},
+		checks: map[*origin]context.CancelFunc{},
 	}
+	s.markKnown = sync.OnceFunc(func() { close(s.known) })
 	s.current.Store(new(originTable))
 	return s
 }
 
 func (s *originSet) table() *originTable { return s.current.Load() }
 
-func (s *originSet) set(targets []target) {
-	s.targets.Store(&targets)
+// set replaces the targets. Those that are addresses take effect at once.
+func (s *originSet) set(targets []target) { s.update(func() { s.targets = targets }) }
+
+// run forgets removed origins as they drain. It returns when the set's life is
+// over and its lookups and checks have stopped.
+func (s *originSet) run() {
+	for alive := true; alive; {
+		sleep(s.life, time.Second)
+		alive = s.update(func() {})
+	}
+	s.workers.Wait()
+}
+
+// update makes a change under the lock, and brings the table up to date. Once
+// it has returned false, no worker will ever start again.
+func (s *originSet) update(change func()) (alive bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return false
+	}
+	change()
+	s.watchNames()
+	addrs, complete := s.addresses()
+	if len(addrs) == 0 {
+		// The new names are slow or mistyped. The old origins beat having none.
+		for _, o := range s.table().active {
+			addrs = append(addrs, o.addr)
+		}
+	}
+	s.publish(addrs)
+	if len(addrs) > 0 || complete {
+		s.markKnown()
+	}
+	return true
+}
+
+// sleep returns early if ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
-	case s.changed <- struct{}{}:
-	default:
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }
 
-func (s *originSet) run(ctx context.Context) {
-	defer s.workers.Wait()
-	markKnown := sync.OnceFunc(func() { close(s.known) })
-	tidy := time.NewTicker(time.Second) // drops removed origins that have drained
-	defer tidy.Stop()
-	for {
-		targets := *s.targets.Load()
-		s.watchNames(ctx, targets)
-		addrs, complete := s.addresses(targets)
-		// While a new name is being looked up, the old origins beat having none.
-		if len(addrs) > 0 || complete {
-			s.publish(ctx, addrs)
-			markKnown()
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.changed:
-		case <-tidy.C:
-		case a := <-s.answers:
-			a.name.answered = true
-			if len(a.addrs) > 0 {
-				a.name.addrs = a.addrs
-			}
-		}
-	}
-}
-
-// watchNames makes s.names match the names among targets.
-func (s *originSet) watchNames(ctx context.Context, targets []target) {
+// watchNames makes s.names match the names among the targets.
+func (s *originSet) watchNames() {
 	for host, n := range s.names {
-		if !slices.ContainsFunc(targets, func(t target) bool { return t.name == host }) {
+		if !slices.ContainsFunc(s.targets, func(t target) bool { return t.name == host }) {
 			n.stop()
 			delete(s.names, host)
 		}
 	}
-	for _, t := range targets {
+	for _, t := range s.targets {
 		if t.name != "" && s.names[t.name] == nil {
-			ctx, stop := context.WithCancel(ctx)
+			ctx, stop := context.WithCancel(s.life)
 			n := &name{stop: stop}
 			s.names[t.name] = n
 			s.workers.Go(func() { s.resolve(ctx, t.name, n) })
@@ -126,7 +129,7 @@ func (s *originSet) watchNames(ctx context.Context, targets []target) {
 }
 
 func (s *originSet) resolve(ctx context.Context, host string, n *name) {
-	for {
+	for ctx.Err() == nil {
 		attempt, cancel := context.WithTimeout(ctx, lookupTimeout)
 		addrs, err := s.lookup(attempt, "ip", host)
 		cancel()
@@ -135,24 +138,21 @@ func (s *originSet) resolve(ctx context.Context, host string, n *name) {
 			s.log.Warn("cannot resolve origin", "name", host, "error", err)
 			pause = lookupRetry
 		}
-		select {
-		case s.answers <- answer{n, addrs}:
-		case <-ctx.Done():
-			return
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+		s.update(func() {
+			n.answered = true
+			if len(addrs) > 0 {
+				n.addrs = addrs
+			}
+		})
+		sleep(ctx, pause)
 	}
 }
 
-// addresses returns what targets stand for at present, sorted, and whether
+// addresses returns what the targets stand for at present, sorted, and whether
 // every name has had its first lookup.
-func (s *originSet) addresses(targets []target) (addrs []netip.AddrPort, complete bool) {
+func (s *originSet) addresses() (addrs []netip.AddrPort, complete bool) {
 	complete = true
-	for _, t := range targets {
+	for _, t := range s.targets {
 		if t.name == "" {
 			addrs = append(addrs, netip.AddrPortFrom(t.addr, t.port))
 			continue
@@ -181,7 +181,7 @@ func (s *originSet) addresses(targets []target) (addrs []netip.AddrPort, complet
 
 // publish makes addrs the active origins. One that stays, or comes back while
 // it still has flows, keeps its health and its counters.
-func (s *originSet) publish(ctx context.Context, addrs []netip.AddrPort) {
+func (s *originSet) publish(addrs []netip.AddrPort) {
 	old := s.table().all
 	var next originTable
 	for _, addr := range addrs {
@@ -193,7 +193,7 @@ func (s *originSet) publish(ctx context.Context, addrs []netip.AddrPort) {
 			}
 		} else {
 			o = newOrigin(addr, s.cfg.bindsFor(addr.Addr()))
-			s.startChecks(ctx, o)
+			s.startChecks(o)
 			s.log.Info("origin added", "origin", addr)
 		}
 		next.active = append(next.active, o)
@@ -215,8 +215,8 @@ func (s *originSet) publish(ctx context.Context, addrs []netip.AddrPort) {
 	s.current.Store(&next)
 }
 
-func (s *originSet) startChecks(ctx context.Context, o *origin) {
-	ctx, stop := context.WithCancel(ctx)
+func (s *originSet) startChecks(o *origin) {
+	ctx, stop := context.WithCancel(s.life)
 	s.checks[o] = stop
 	if s.cfg.Check != CheckNone {
 		s.workers.Go(func() { watchHealth(ctx, o, s.check, s.cfg.CheckInterval, s.log) })

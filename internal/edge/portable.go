@@ -47,7 +47,18 @@ func (p *portableEngine) sweep(visit func(flow)) {
 	flows := slices.Collect(maps.Keys(p.flows))
 	p.mu.Unlock()
 	for _, f := range flows {
-		visit(f)
+		if !f.up.reading() && f.down.dstBroken() || !f.down.reading() && f.up.dstBroken() {
+			p.abort(f)
+		} else {
+			visit(f)
+		}
+	}
+}
+
+// abort passes on the failure of either side of f.
+func (p *portableEngine) abort(f *portableFlow) {
+	if f.end(0) {
+		p.edge.count.aborted.Add(1)
 	}
 }
 
@@ -69,10 +80,7 @@ func (p *portableEngine) run(ctx context.Context) error {
 		case shortage(err) == refusedDescriptors && reserve.release():
 		case err != nil:
 			p.edge.log.Warn("cannot accept", "error", err)
-			select {
-			case <-time.After(sweepInterval):
-			case <-ctx.Done():
-			}
+			sleep(ctx, sweepInterval)
 			reserve.hold()
 		case !reserve.hold():
 			p.edge.shed(sock.AddrPort(conn.RemoteAddr()))
@@ -135,8 +143,8 @@ func (p *portableEngine) connect(ctx context.Context, t *ticket) *net.TCPConn {
 // forward runs f to its end, and closes its sockets.
 func (p *portableEngine) forward(f *portableFlow) {
 	abortIf := func(err error) {
-		if err != nil && f.end(0) {
-			p.edge.count.aborted.Add(1)
+		if err != nil {
+			p.abort(f)
 		}
 	}
 	header := proxyproto.Header{Source: f.client, Destination: sock.AddrPort(f.up.src.LocalAddr())}
@@ -159,10 +167,11 @@ func (p *portableEngine) copy(d, reverse *direction) error {
 		if errors.Is(err, io.EOF) {
 			// A reset is reported once. If the reverse direction's write took
 			// that report, this EOF is not a FIN.
-			if !stillConnected(d.src) && !reverse.finished.Load() {
+			if reverse.dstBroken() {
 				return io.ErrUnexpectedEOF
 			}
 			d.finished.Store(true)
+			d.moved.Store(true)
 			return d.dst.CloseWrite()
 		}
 		if err != nil {
@@ -208,6 +217,12 @@ func (d *direction) write(b []byte) error {
 	return err
 }
 
+// reading reports whether a goroutine is at hand to notice if src is reset.
+func (d *direction) reading() bool { return !d.finished.Load() && d.waiting.Load() == 0 }
+
+// dstBroken reports whether dst is gone although it was never sent a FIN.
+func (d *direction) dstBroken() bool { return sock.Disconnected(d.dst) && !d.finished.Load() }
+
 func (f *portableFlow) policy() *ticket { return &f.ticket }
 
 func (f *portableFlow) progress() (moved, stuck bool) {
@@ -216,7 +231,8 @@ func (f *portableFlow) progress() (moved, stuck bool) {
 }
 
 func (f *portableFlow) held() int64 {
-	return f.up.waiting.Load() + f.down.waiting.Load() + queuedIn(f.up.src) + queuedIn(f.up.dst)
+	waiting := f.up.waiting.Load() + f.down.waiting.Load()
+	return waiting + queuedIn(f.up.src, waiting > 0) + queuedIn(f.up.dst, waiting > 0)
 }
 
 func (f *portableFlow) reset() { f.end(0) }

@@ -21,6 +21,9 @@ const (
 
 	// A peer that has read nothing for this long is not merely slow.
 	stallAfter = time.Second
+	// A flow that has been quiet this long may have left bytes in the kernel for
+	// a peer that is not reading. Agents ping more often, and are never asked.
+	quietAfter = 10 * time.Second
 )
 
 // A flow is an engine's side of one forwarded connection, as a sweep sees it.
@@ -48,7 +51,7 @@ type standing struct {
 }
 
 // verdict returns the trigger that a flow has met, or zero.
-func (c *Config) verdict(s standing) trigger {
+func verdict(c *Config, s standing) trigger {
 	switch {
 	// Resetting a last resort would only bring the client back to the same
 	// origin, which may be working in spite of its checks.
@@ -130,15 +133,18 @@ func (s *sweeper) sweep(now time.Time, open int, each func(visit func(flow))) {
 		t := f.policy()
 		moved, stuck := f.progress()
 		t.observe(clock, moved, stuck)
-		why := s.cfg.verdict(t.standing(common, now, clock))
+		why := verdict(s.cfg, t.standing(common, now, clock))
 		if why != 0 && left > 0 {
 			left--
 			reset(f, why)
 			return
 		}
 		s.behind = s.behind || why != 0
-		if clock-t.flowingAt >= stallAfter {
-			stalls = append(stalls, stall{t, t.flowingAt, f.held()})
+		if since, ok := t.suspect(clock); ok {
+			held := f.held()
+			if t.empty = held == 0; !t.empty {
+				stalls = append(stalls, stall{t, since, held})
+			}
 		}
 	})
 
@@ -146,13 +152,13 @@ func (s *sweeper) sweep(now time.Time, open int, each func(visit func(flow))) {
 	evict, kept := overBudget(stalls, s.cfg.MaxStalledBytes)
 	s.count.stalledBytes.Store(kept)
 	if len(evict) > 0 {
-		doomed := make(map[*ticket]time.Duration, len(evict))
+		doomed := make(map[*ticket]bool, len(evict))
 		for _, st := range evict {
-			doomed[st.ticket] = st.since
+			doomed[st.ticket] = true
 		}
 		each(func(f flow) {
-			// An engine may have given the ticket to a new flow meanwhile.
-			if since, ok := doomed[f.policy()]; ok && since == f.policy().flowingAt {
+			// An engine may have given the ticket to a new flow, not yet observed.
+			if t := f.policy(); doomed[t] && t.movedAt != 0 {
 				reset(f, resetStalled)
 			}
 		})
@@ -168,12 +174,20 @@ func (s *sweeper) sweep(now time.Time, open int, each func(visit func(flow))) {
 // observe brings t up to date with one sweep.
 func (t *ticket) observe(clock time.Duration, moved, stuck bool) {
 	if moved || t.movedAt == 0 {
-		t.movedAt = clock
+		t.movedAt, t.empty = clock, false
 	}
 	if !stuck || t.flowingAt == 0 {
 		t.flowingAt = clock
 	}
 	t.lastResort = t.lastResort && t.origin.down.Load()
+}
+
+// suspect reports whether t may be stalled, and since when.
+func (t *ticket) suspect(clock time.Duration) (since time.Duration, ok bool) {
+	if clock-t.flowingAt >= stallAfter {
+		return t.flowingAt, true
+	}
+	return t.movedAt, clock-t.movedAt >= quietAfter && !t.empty
 }
 
 // standing adds to s what is particular to t.

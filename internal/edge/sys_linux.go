@@ -162,7 +162,7 @@ func (s socket) queued() int64 {
 	return int64(in) + int64(out)
 }
 
-func queuedIn(c *net.TCPConn) (n int64) {
+func queuedIn(c *net.TCPConn, _ bool) (n int64) {
 	if raw, err := c.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { n = socket(fd).queued() }) // closed, it holds nothing
 	}

@@ -11,5 +11,11 @@ func newNativeEngine(e *Edge, ln *net.TCPListener) (engine, error) { return newP
 
 func controlBind(_, _ string, _ syscall.RawConn) error { return nil }
 
-// queuedIn stands in for a measurement with a socket buffer of a common size.
-func queuedIn(*net.TCPConn) int64 { return 128 << 10 }
+// queuedIn cannot measure here. It takes the buffers of a blocked flow to be
+// full and of a common size, and those of any other to be empty.
+func queuedIn(_ *net.TCPConn, blocked bool) int64 {
+	if blocked {
+		return 128 << 10
+	}
+	return 0
+}

@@ -5,7 +5,6 @@ package edge
 import (
 	"errors"
 	"math"
-	"net"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,14 +27,4 @@ func openFileLimit() int {
 		return math.MaxInt32
 	}
 	return int(min(limit.Cur, math.MaxInt32))
-}
-
-// stillConnected is false once c has been reset, or closed in both directions.
-func stillConnected(c *net.TCPConn) bool {
-	raw, err := c.SyscallConn()
-	if err != nil {
-		return false
-	}
-	closed := raw.Control(func(fd uintptr) { _, err = unix.Getpeername(int(fd)) })
-	return closed == nil && err == nil
 }

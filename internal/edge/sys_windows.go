@@ -3,7 +3,6 @@ package edge
 import (
 	"errors"
 	"math"
-	"net"
 
 	"golang.org/x/sys/windows"
 )
@@ -21,6 +20,3 @@ func shortage(err error) refusal {
 }
 
 func openFileLimit() int { return math.MaxInt32 }
-
-// stillConnected need not look: Windows reports a reset to every later read.
-func stillConnected(*net.TCPConn) bool { return true }

@@ -16,6 +16,8 @@ type ticket struct {
 	// lastResort is set while the flow's origin has been down ever since it
 	// was chosen, which happens when no better one is left.
 	lastResort bool
+	// empty is set once a sweep has found that the quiet flow holds no bytes.
+	empty bool
 	// The last sweeps that saw the flow move, and saw it not stalled, on the
 	// sweeper's clock. Zero before the first.
 	movedAt, flowingAt time.Duration
