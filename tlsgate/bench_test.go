@@ -34,7 +34,7 @@ const (
 // p99-ratio of at most 2. The flood and the healthy client are processes of their
 // own, so the memory is the gate's.
 func BenchmarkFlood(b *testing.B) {
-	for _, from := range []string{"same-address", "other-address", "many-addresses"} {
+	for _, from := range []string{"same-address", "other-address", "many-addresses", "waves"} {
 		b.Run(from, func(b *testing.B) {
 			ln := must(sock.Listen(b.Context(), "127.0.0.1:0"))
 			gate := tlsgate.New(ln, tlsgate.Config{TLS: serverTLS(), Policy: everyone(tlsgate.HeaderRequired)})
@@ -179,8 +179,12 @@ func renew(addr, from string, until time.Time) {
 	conns := make([]net.Conn, floodSize)
 	start := time.Now()
 	for n := 0; time.Now().Before(until); n++ {
-		time.Sleep(time.Until(start.Add(time.Duration(n) * floodLife / floodSize)))
-		claimed := map[string]string{"same-address": customer, "other-address": stranger, "many-addresses": nthAddress(n)}[from]
+		due := time.Duration(n) * floodLife / floodSize
+		if from == "waves" {
+			due = due.Truncate(floodLife)
+		}
+		time.Sleep(time.Until(start.Add(due)))
+		claimed := map[string]string{"same-address": customer, "other-address": stranger, "waves": stranger, "many-addresses": nthAddress(n)}[from]
 		i := n % floodSize
 		if conns[i] != nil {
 			sock.Abort(conns[i])
