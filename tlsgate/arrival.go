@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"slices"
@@ -25,6 +26,9 @@ const (
 	// maxReplySize bounds what a client sends after its hello, mostly
 	// certificates. crypto/tls alone would hold 256 KiB for a stranger.
 	maxReplySize = 64 << 10
+	// crowd is as many connections as can come back at once and delay others by
+	// no more than a few milliseconds.
+	crowd = 32
 )
 
 var (
@@ -74,9 +78,9 @@ func (l *Listener) admit(raw net.Conn) {
 // setUpInTime interrupts setUp by closing the connection. Deadlines would do for
 // sockets, but not for every net.Conn, and would have to be taken off again.
 func (a *arrival) setUpInTime(cancel context.CancelCauseFunc) (*tls.Conn, error) {
-	timeout := a.l.cfg.Timeout
+	timeout := stagger(a.l.cfg.Timeout, len(a.l.running))
 	timer := time.AfterFunc(timeout, func() {
-		cancel(fmt.Errorf("not done after %v: %w", timeout, os.ErrDeadlineExceeded))
+		cancel(fmt.Errorf("not done after %v: %w", timeout.Round(time.Millisecond), os.ErrDeadlineExceeded))
 	})
 	closed := make(chan struct{})
 	spare := context.AfterFunc(a.ctx, func() {
@@ -92,6 +96,15 @@ func (a *arrival) setUpInTime(cancel context.CancelCauseFunc) (*tls.Conn, error)
 		}
 	}
 	return conn, err
+}
+
+// stagger keeps a crowd that came together from timing out together, and so from
+// coming back together for ever.
+func stagger(timeout time.Duration, waiting int) time.Duration {
+	if waiting <= crowd {
+		return timeout
+	}
+	return max(timeout, timeout+rand.N(timeout/2+1)) // the sum may overflow
 }
 
 func (a *arrival) setUp() (*tls.Conn, error) {

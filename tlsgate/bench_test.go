@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"runtime"
@@ -21,8 +22,7 @@ import (
 
 const (
 	floodSize = 5000
-	// floodLife is half the gate's timeout, so the flood renews itself twice as
-	// fast as it would need to.
+	// floodLife is half the gate's timeout.
 	floodLife = 5 * time.Second
 	// A sample is of handshakes that begin this far apart, for this long.
 	sampleGap  = 5 * time.Millisecond
@@ -34,8 +34,8 @@ const (
 // p99-ratio of at most 2. The flood and the healthy client are processes of their
 // own, so the memory is the gate's.
 func BenchmarkFlood(b *testing.B) {
-	for _, from := range []string{"same-address", "other-address", "many-addresses", "waves"} {
-		b.Run(from, func(b *testing.B) {
+	for _, name := range slices.Sorted(maps.Keys(floods)) {
+		b.Run(name, func(b *testing.B) {
 			ln := must(sock.Listen(b.Context(), "127.0.0.1:0"))
 			gate := tlsgate.New(ln, tlsgate.Config{TLS: serverTLS(), Policy: everyone(tlsgate.HeaderRequired)})
 			defer gate.Close()
@@ -43,15 +43,17 @@ func BenchmarkFlood(b *testing.B) {
 
 			var quiet, flooded []time.Duration
 			var rounds []float64 // MiB in use after each sample under flood
+			fewest := floodSize
 			for b.Loop() {
 				quiet = append(quiet, sample(b, gate)...)
-				flood := as(b, "flood", gate, from).Start()
-				rig.Eventually(b, "the flood", func() bool { return gate.Stats().Waiting >= floodSize*99/100 })
+				flood := as(b, "flood", gate, name).Start()
+				rig.Eventually(b, "the flood", func() bool {
+					s := gate.Stats()
+					return s.Waiting >= floodSize*99/100 && s.Queued == 0
+				})
 				for range 2 {
 					flooded = append(flooded, sample(b, gate)...)
-					if s := gate.Stats(); s.Waiting < floodSize*9/10 {
-						b.Fatalf("the flood has ebbed: %+v", s)
-					}
+					fewest = min(fewest, gate.Stats().Waiting)
 					rounds = append(rounds, float64(liveBytes())/(1<<20))
 				}
 				flood.Kill()
@@ -65,6 +67,7 @@ func BenchmarkFlood(b *testing.B) {
 			b.ReportMetric(percentile(flooded, 50), "flood-p50-ms")
 			b.ReportMetric(percentile(flooded, 99), "flood-p99-ms")
 			b.ReportMetric(percentile(flooded, 99)/percentile(quiet, 99), "p99-ratio")
+			b.ReportMetric(float64(fewest), "stalled-conns")
 			b.ReportMetric(slices.Max(rounds), "live-MiB")
 			b.ReportMetric(rounds[len(rounds)-1]/rounds[0], "memory-growth")
 		})
@@ -134,12 +137,11 @@ func as(b *testing.B, role string, ln net.Listener, args ...string) *rig.Cmd {
 // play is the main function of such a client, which panics at any error. It ends
 // by itself, should the benchmark fail to end it.
 func play(role, addr string, args []string) {
-	const limit = 2 * time.Minute
+	time.AfterFunc(2*time.Minute, func() { os.Exit(1) })
 	cfg := clientTLS()
 	cfg.InsecureSkipVerify = true // each process has its own certificate
 	connect := func(first []byte) net.Conn {
-		conn := must(net.Dial("tcp", addr))
-		must(conn.Write(first))
+		conn := dialAndSend(addr, first)
 		if err := echo(tls.Client(conn, cfg)); err != nil {
 			panic(err)
 		}
@@ -167,29 +169,56 @@ func play(role, addr string, args []string) {
 		for range idleCount {
 			defer connect(nil).Close()
 		}
-		time.Sleep(limit)
+		select {}
 	case "flood":
-		renew(addr, args[0], time.Now().Add(limit))
+		floods[args[0]](addr)
 	}
 }
 
-// renew keeps floodSize connections open, and replaces each after floodLife.
-func renew(addr, from string, until time.Time) {
+// floods are the ways in which stalled connections are renewed.
+var floods = map[string]func(addr string){
+	"same-address":   func(addr string) { renew(addr, time.Nanosecond, func(int) string { return customer }) },
+	"many-addresses": func(addr string) { renew(addr, time.Nanosecond, nthAddress) },
+	"when-closed":    renewWhenClosed,
+	// All 5,000 at one instant queue in the kernel, ahead of whoever comes next.
+	// This one shows what that costs, and is not held to the target.
+	"waves": func(addr string) { renew(addr, floodLife, func(int) string { return stranger }) },
+}
+
+// renew replaces each connection after floodLife, doing so at multiples of step.
+func renew(addr string, step time.Duration, claimed func(n int) string) {
 	stalls := stalls()
 	conns := make([]net.Conn, floodSize)
 	start := time.Now()
-	for n := 0; time.Now().Before(until); n++ {
+	for n := 0; ; n++ {
 		due := time.Duration(n) * floodLife / floodSize
-		if from == "waves" {
-			due = due.Truncate(floodLife)
-		}
-		time.Sleep(time.Until(start.Add(due)))
-		claimed := map[string]string{"same-address": customer, "other-address": stranger, "waves": stranger, "many-addresses": nthAddress(n)}[from]
+		time.Sleep(time.Until(start.Add(due.Truncate(step))))
 		i := n % floodSize
 		if conns[i] != nil {
 			sock.Abort(conns[i])
 		}
-		conns[i] = must(net.Dial("tcp", addr))
-		must(conns[i].Write(slices.Concat(header(claimed), stalls[n%len(stalls)])))
+		conns[i] = dialAndSend(addr, header(claimed(n)), stalls[n%len(stalls)])
 	}
+}
+
+// renewWhenClosed opens all at once, and replaces each as the gate closes it.
+func renewWhenClosed(addr string) {
+	stalls := stalls()
+	var wg sync.WaitGroup
+	for n := range floodSize {
+		wg.Go(func() {
+			for {
+				conn := dialAndSend(addr, header(customer), stalls[n%len(stalls)])
+				_, _ = io.ReadAll(conn) // until it ends, however it does
+				sock.Abort(conn)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func dialAndSend(addr string, parts ...[]byte) net.Conn {
+	conn := must(net.Dial("tcp", addr))
+	must(conn.Write(slices.Concat(parts...)))
+	return conn
 }

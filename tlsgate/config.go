@@ -58,7 +58,8 @@ type Config struct {
 	MaxWaiting int
 
 	// Timeout limits the time from a connection's arrival to the end of its
-	// handshake. The default is 10 seconds.
+	// handshake. The default is 10 seconds. A connection that arrives in a crowd
+	// gets up to half as long again, at random.
 	Timeout time.Duration
 }
 

@@ -191,6 +191,27 @@ func TestNoAddressTakesEverySlot(t *testing.T) {
 	}
 }
 
+func TestACrowdTimesOutLittleByLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := echoGate(t, tlsgate.Config{Timeout: 10 * time.Second})
+		for range 1000 {
+			g.dial(stranger)
+		}
+		time.Sleep(10*time.Second - 1)
+		g.wantStats(tlsgate.Stats{Waiting: 1000})
+		time.Sleep(1)
+		for range 5 {
+			before := g.Stats().Waiting
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if ended := before - g.Stats().Waiting; ended < 100 || ended > 350 {
+				t.Errorf("%d ended in one second, want about 200", ended)
+			}
+		}
+		g.wantStats(tlsgate.Stats{Empty: 1000})
+	})
+}
+
 func TestAShedHandshakeSaysWhy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := echoGate(t, tlsgate.Config{MaxWaiting: 1})

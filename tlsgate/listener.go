@@ -28,6 +28,9 @@ type Listener struct {
 	cfg   Config
 	room  *room
 	ready chan *tls.Conn // unbuffered: until it is accepted, a connection is in the room
+	// The room bounds the connections inside it. This also bounds those about to
+	// enter, and those that were shed but whose goroutine has yet to end.
+	running chan struct{}
 
 	ctx        context.Context // its cause is what Accept returns from then on
 	stop       context.CancelCauseFunc
@@ -46,6 +49,7 @@ func New(ln net.Listener, cfg Config) *Listener {
 		cfg:        cfg,
 		room:       newRoom(cfg.MaxWaiting, cfg.MaxHandshakes),
 		ready:      make(chan *tls.Conn),
+		running:    make(chan struct{}, 2*min(cfg.MaxWaiting, math.MaxInt/2)),
 		closeInner: sync.OnceValue(ln.Close),
 	}
 	l.ctx, l.stop = context.WithCancelCause(context.Background())
@@ -115,12 +119,9 @@ func (l *Listener) Stats() Stats {
 // acceptLoop calls no method of a connection and none of the user's functions:
 // any of them might wait for a peer.
 func (l *Listener) acceptLoop() {
-	// The room bounds the connections inside it. This also bounds those about to
-	// enter, and those that were shed but whose goroutine has yet to end.
-	running := make(chan struct{}, 2*min(l.cfg.MaxWaiting, math.MaxInt/2))
 	for {
 		select {
-		case running <- struct{}{}:
+		case l.running <- struct{}{}:
 		case <-l.ctx.Done():
 			return
 		}
@@ -132,7 +133,7 @@ func (l *Listener) acceptLoop() {
 		}
 		l.goroutines.Go(func() {
 			l.admit(raw)
-			<-running
+			<-l.running
 		})
 	}
 }

@@ -35,8 +35,9 @@ const (
 
 // AppendV2 appends h to dst in version 2, and allocates only if dst is too
 // small: without TLVs, 52 bytes always suffice. If just one address is IPv4, it
-// is sent in mapped form. AppendV2 panics if the TLVs overflow the format's
-// 64 KiB.
+// is sent in mapped form. A header that is not Local should have a Source, since
+// receivers may refuse one without, and some do. AppendV2 panics if the TLVs
+// overflow the format's 64 KiB.
 func (h Header) AppendV2(dst []byte) []byte {
 	start := len(dst)
 	dst = append(dst, signatureV2...)
