@@ -26,7 +26,7 @@ var groups = [][]string{
 	},
 	{
 		"internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
-		"internal/statedir", "internal/store",
+		"internal/proxy", "internal/statedir", "internal/store",
 	},
 	{
 		".", "internal/clienthello", "internal/pace", "internal/proxyproto", "internal/rank",

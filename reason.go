@@ -37,6 +37,12 @@ const (
 	Incompatible Reason = "incompatible"  // no protocol version in common
 )
 
+// Why the proxy of the agent's network gave no connection.
+const (
+	Proxy            Reason = "proxy"             // it cannot be reached, or does not allow the destination
+	ProxyCredentials Reason = "proxy_credentials" // it wants a user and password, or other ones
+)
+
 // Why a carrier, a link or a stream ended.
 const (
 	DNS      Reason = "dns"       // the public name gave no address

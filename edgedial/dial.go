@@ -3,12 +3,21 @@ package edgedial
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/probe"
+)
+
+const (
+	// The TLS alert no_application_protocol.
+	noSuchProtocol = tls.AlertError(120)
+	// Enough for a resolver that works, and little to pay for one that does not.
+	lookupMoment = 250 * time.Millisecond
 )
 
 // DialContext returns a TCP connection through the best edge that works, for
@@ -43,15 +52,32 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 
 // forwards proves an edge over a second connection, and leaves conn untouched.
 func (d *Dialer) forwards(ctx context.Context, conn net.Conn, edge netip.AddrPort) (net.Conn, error) {
-	if slices.Equal(d.snapshot().Candidates, []netip.AddrPort{edge}) {
+	if edge == byName || d.sole(ctx, edge) {
 		return conn, nil
 	}
 	_, err := probe.Run(ctx, d.cfg.Dial, edge.String(), d.cfg.TLS)
-	// A server that knows nothing of probes sends an alert, and the edge forwarded it.
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+	// A server that knows nothing of probes says so, and the edge forwarded that.
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Err.Error() == noSuchProtocol.Error() {
 		return conn, nil
 	}
 	return conn, err
+}
+
+// sole reports whether edge is the only candidate. A remembered address may be
+// somebody else's by now, so a lookup in flight gets a moment to finish.
+func (d *Dialer) sole(ctx context.Context, edge netip.AddrPort) bool {
+	alone := func() bool { return slices.Equal(d.snapshot().Candidates, []netip.AddrPort{edge}) }
+	d.mu.Lock()
+	dns := d.lookup
+	d.mu.Unlock()
+	if dns != nil && alone() {
+		select {
+		case <-dns.done:
+		case <-time.After(lookupMoment):
+		case <-ctx.Done():
+		}
+	}
+	return alone()
 }
 
 func accepts(_ context.Context, conn net.Conn, _ netip.AddrPort) (net.Conn, error) {

@@ -30,6 +30,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/rank"
 )
 
@@ -64,8 +66,14 @@ type Config struct {
 	FailbackInterval time.Duration
 	// Resolver looks up Name. Nil means the system's.
 	Resolver Resolver
-	// Dial connects to one edge, given as "ip:port". Nil means a [net.Dialer].
+	// Dial connects to one edge, given as "ip:port", or else to Proxy. Nil means
+	// a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Proxy, if set, carries every connection and probe. Its scheme is http,
+	// https, socks5 or socks5h, and it may hold a user and password. When no
+	// address works, the proxy is asked for Name itself; the edge behind such a
+	// connection is unknown, and is given as the zero [netip.AddrPort].
+	Proxy *url.URL
 	// Logger is told of rankings and of faults that were worked around. Nil
 	// discards them.
 	Logger *slog.Logger
@@ -84,9 +92,12 @@ type Edge struct {
 	Handshake time.Duration
 }
 
+// byName stands for whichever edge a proxy picks when it is given the name.
+var byName netip.AddrPort
+
 // A Dialer chooses among the edges of one name. It is safe for concurrent use.
 type Dialer struct {
-	cfg  Config // with the defaults filled in
+	cfg  Config // with the defaults filled in, and Dial going through Proxy
 	host string
 	port uint16
 	log  *slog.Logger
@@ -127,6 +138,15 @@ func New(cfg Config) (*Dialer, error) {
 	}
 	if cfg.Dial == nil {
 		cfg.Dial = new(net.Dialer).DialContext
+	}
+	if cfg.Proxy != nil {
+		if err := proxy.Check(cfg.Proxy); err != nil {
+			return nil, err
+		}
+		direct, via := cfg.Dial, *cfg.Proxy
+		cfg.Dial = func(ctx context.Context, _, addr string) (net.Conn, error) {
+			return proxy.Dial(ctx, direct, &via, addr)
+		}
 	}
 
 	d := &Dialer{
@@ -188,8 +208,12 @@ func (d *Dialer) Use(edge netip.AddrPort) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.failed, edge)
-	if !edge.IsValid() || d.used && edge == d.state.Edge {
+	if edge == byName && d.cfg.Proxy == nil || d.used && edge == d.state.Edge {
 		return
+	}
+	// The edge that beat a withdrawn one has not been compared with this one.
+	if d.offered.IsValid() && d.offered != edge && !slices.Contains(d.state.Candidates, d.state.Edge) {
+		d.state.Ranking = nil
 	}
 	d.used, d.state.Edge = true, edge
 	clear(d.streaks)
@@ -229,6 +253,14 @@ func (d *Dialer) Ranking() []Edge {
 	return edges
 }
 
+// target returns the address to dial for edge.
+func (d *Dialer) target(edge netip.AddrPort) string {
+	if edge == byName {
+		return d.cfg.Name
+	}
+	return edge.String()
+}
+
 func (d *Dialer) snapshot() state {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -237,6 +269,9 @@ func (d *Dialer) snapshot() state {
 
 // distrust records that edge failed a trial or a probe. The caller holds mu.
 func (d *Dialer) distrust(edge netip.AddrPort) {
+	if edge == byName {
+		return
+	}
 	if edge == d.state.Edge || slices.Contains(d.state.Candidates, edge) {
 		d.failed[edge] = time.Now()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 
 	"github.com/holdfast/holdfast"
 )
@@ -22,20 +21,28 @@ type weight int
 const (
 	connectFailed weight = iota + 1 // below a timeout: a host without IPv6 always has these
 	connectTimedOut
+	proxyFailed
 	proofTimedOut
 	proofFailed
 	wrongServer // one stray address may be the only cause
 	serverRefused
+	final // no other edge would change the answer
 )
 
-func connectFailure(trial context.Context, edge netip.AddrPort, err error) failure {
+func connectFailure(trial context.Context, edge string, err error) failure {
+	switch holdfast.ReasonOf(err) {
+	case holdfast.ProxyCredentials:
+		return failure{err, final} // and more tries could lock the account
+	case holdfast.Proxy:
+		return failure{err, proxyFailed}
+	}
 	if timedOut(trial, err) {
 		return failure{edgeError(holdfast.Silent, edge, err), connectTimedOut}
 	}
 	return failure{edgeError(holdfast.Network, edge, err), connectFailed}
 }
 
-func proofFailure(trial context.Context, edge netip.AddrPort, err error) failure {
+func proofFailure(trial context.Context, edge string, err error) failure {
 	w := serverRefused
 	switch holdfast.ReasonOf(err) {
 	case "":
@@ -49,8 +56,10 @@ func proofFailure(trial context.Context, edge netip.AddrPort, err error) failure
 		w = proofFailed
 	case holdfast.Untrusted:
 		w = wrongServer
+	case holdfast.Busy, holdfast.Revoked, holdfast.WrongKey, holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired:
+		w = final
 	}
-	return failure{fmt.Errorf("edge %v: %w", edge, err), w}
+	return failure{fmt.Errorf("edge %s: %w", edge, err), w}
 }
 
 func timedOut(trial context.Context, err error) bool {
@@ -58,8 +67,8 @@ func timedOut(trial context.Context, err error) bool {
 	return trial.Err() != nil || ok && netErr.Timeout()
 }
 
-func edgeError(reason holdfast.Reason, edge netip.AddrPort, err error) error {
-	detail := "edge " + edge.String()
+func edgeError(reason holdfast.Reason, edge string, err error) error {
+	detail := "edge " + edge
 	if reason == holdfast.Silent {
 		detail += " does not answer"
 	}

@@ -46,15 +46,24 @@ collect:
 			if enough == nil && len(r.times) > 0 && (r.edge == s.Edge || !inDNS) {
 				enough = time.After(surveyGrace)
 			}
+		case <-w.changed:
+			if w.overtaken(s) {
+				return
+			}
 		case <-enough:
 			break collect
 		}
 	}
 	w.duel(samples, s.Edge)
-	if w.ctx.Err() != nil {
+	if w.overtaken(s) || w.ctx.Err() != nil {
 		return
 	}
 	ranking := samples.Rank(s.Edge)
+	if ranking == nil && s.Edge == byName {
+		w.barred = time.Now()
+		w.log.Info("the proxy lets no probe through; staying connected by name")
+		return
+	}
 	if ranking == nil {
 		w.log.Warn("no edge answered a probe; keeping the edge in use", "edge", s.Edge)
 		return
@@ -72,6 +81,18 @@ collect:
 	_, w.unsure = samples.Challenger(s.Edge)
 	w.log.Info("measured the edges", "best", ranking[0].Addr, "handshake", ranking[0].Handshake,
 		"edges", len(ranking), "unanswered", len(ranking.Unanswered()))
+}
+
+// overtaken reports whether a measurement from s has lost its premise, and if so
+// has the watcher look again.
+func (w *watcher) overtaken(s state) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.holds(s) {
+		return false
+	}
+	wake(w.changed)
+	return true
 }
 
 // survey samples one edge. Only the edge in use gets a second chance, since

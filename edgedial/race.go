@@ -24,6 +24,10 @@ const (
 	// How long a race waits for DNS once every remembered address has failed.
 	// A later answer serves the next race.
 	lookupGrace = 2 * time.Second
+	// How long DNS and the addresses have to themselves before a proxy is asked
+	// for the name, and how long if that is what worked last time.
+	nameDelay      = 2 * time.Second
+	nameDelayAgain = 250 * time.Millisecond
 )
 
 // An Attempt adjusts one [Race]. The zero value tries every edge.
@@ -50,7 +54,9 @@ type Attempt struct {
 // result except the winner's.
 //
 // If all trials fail, the error is the most telling of them, and has a
-// [holdfast.Reason]: the one that prove gave, or else DNS, Network or Silent.
+// [holdfast.Reason]: the one that prove gave, or else DNS, Network, Silent or
+// Proxy. A refusal that would be the same through every edge, such as Busy,
+// Revoked or ProxyCredentials, ends the round at once.
 func Race[T io.Closer](ctx context.Context, d *Dialer, try Attempt, prove func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (T, error)) (T, netip.AddrPort, error) {
 	return race(ctx, d, try, d.snapshot().Edge, prove)
 }
@@ -90,12 +96,13 @@ func (r *racer[T]) run(ctx context.Context) (outcome[T], error) {
 	r.began = time.Now()
 	var dns *lookup
 	var resolved <-chan struct{}
+	var nameDue <-chan time.Time
 	if r.try.Only.IsValid() {
 		r.waiting = []netip.AddrPort{r.try.Only}
 	} else {
 		r.enter()
 		dns = r.d.resolve()
-		resolved = dns.done
+		resolved, nameDue = dns.done, r.nameTimer()
 	}
 	redial := time.NewTicker(redialInterval)
 	defer redial.Stop()
@@ -103,13 +110,14 @@ func (r *racer[T]) run(ctx context.Context) (outcome[T], error) {
 	for {
 		next := r.startDue(ctx)
 		var giveUp <-chan time.Time
-		if len(r.running) == 0 {
-			if resolved == nil {
-				return outcome[T]{}, r.worst.err
-			}
-			if len(r.known) > 0 {
-				giveUp = time.After(time.Until(r.began.Add(lookupGrace)))
-			}
+		switch {
+		case len(r.running) > 0:
+		case resolved == nil && nameDue == nil:
+			return outcome[T]{}, r.worst.err
+		case resolved == nil:
+			nameDue = time.After(0)
+		case r.worst.err != nil:
+			giveUp = time.After(time.Until(r.began.Add(lookupGrace)))
 		}
 		select {
 		case o := <-r.outcomes:
@@ -117,17 +125,23 @@ func (r *racer[T]) run(ctx context.Context) (outcome[T], error) {
 			if o.err == nil {
 				return o, nil
 			}
+			if o.weight == final {
+				return outcome[T]{}, o.err
+			}
 		case <-resolved:
 			resolved = nil
 			if dns.err == nil {
 				r.enter()
-			} else if len(r.known) == 0 {
+			} else if r.worst.err == nil && len(r.known) == 0 {
 				r.worst.err = &holdfast.Error{Reason: holdfast.DNS, Detail: "resolve " + r.d.host, Err: dns.err}
 			}
 		case <-redial.C:
 			if len(r.running) > 0 && time.Since(r.began) < trialTimeout {
 				r.waiting, r.refused = append(r.waiting, r.refused...), nil
 			}
+		case <-nameDue:
+			nameDue = nil
+			r.start(ctx, byName)
 		case <-next:
 		case <-giveUp:
 			resolved = nil
@@ -137,6 +151,20 @@ func (r *racer[T]) run(ctx context.Context) (outcome[T], error) {
 			return outcome[T]{}, &holdfast.Error{Reason: holdfast.Closed, Detail: "dial " + r.d.cfg.Name, Err: net.ErrClosed}
 		}
 	}
+}
+
+// nameTimer fires when the proxy is to be asked for the name. It is nil if there
+// is no proxy, or no name but an address.
+func (r *racer[T]) nameTimer() <-chan time.Time {
+	if _, err := netip.ParseAddr(r.d.host); err == nil || r.d.cfg.Proxy == nil {
+		return nil
+	}
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	if r.d.used && r.d.state.Edge == byName {
+		return time.After(nameDelayAgain)
+	}
+	return time.After(nameDelay)
 }
 
 // enter adds the edges that are new to the race, and sorts all that wait.
@@ -168,16 +196,19 @@ func (r *racer[T]) startDue(ctx context.Context) <-chan time.Time {
 			return time.After(wait)
 		}
 		edge := r.waiting[0]
-		r.waiting, r.running = r.waiting[1:], append(r.running, edge)
-
-		r.d.mu.Lock()
-		r.nextAt = time.Now().Add(r.d.state.Ranking.Stagger(edge))
-		if ctx.Err() == nil {
-			r.d.spawn(func() { r.trial(ctx, edge) })
-		}
-		r.d.mu.Unlock()
+		r.waiting, r.nextAt = r.waiting[1:], time.Now().Add(r.d.snapshot().Ranking.Stagger(edge))
+		r.start(ctx, edge)
 	}
 	return nil
+}
+
+func (r *racer[T]) start(ctx context.Context, edge netip.AddrPort) {
+	r.running = append(r.running, edge)
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	if ctx.Err() == nil {
+		r.d.spawn(func() { r.trial(ctx, edge) })
+	}
 }
 
 // finish takes note of a trial's outcome.
@@ -185,7 +216,7 @@ func (r *racer[T]) finish(o outcome[T]) {
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
 	i := slices.Index(r.running, o.edge)
-	if o.err == nil {
+	if o.err == nil || o.weight == final {
 		// An edge that lost in spite of its head start may well be silent.
 		for _, overtaken := range r.running[:i] {
 			r.d.distrust(overtaken)
@@ -198,7 +229,8 @@ func (r *racer[T]) finish(o outcome[T]) {
 	if o.weight == connectFailed {
 		r.refused = append(r.refused, o.edge)
 	}
-	if o.weight > r.worst.weight {
+	// A proxy that bars addresses says nothing new by refusing them.
+	if o.weight > r.worst.weight || o.edge == byName && r.worst.weight <= proxyFailed {
 		r.worst = o.failure
 	}
 }
@@ -208,9 +240,10 @@ func (r *racer[T]) trial(race context.Context, edge netip.AddrPort) {
 	ctx, cancel := context.WithTimeout(race, trialTimeout)
 	defer cancel()
 	o := outcome[T]{edge: edge}
-	conn, err := r.d.cfg.Dial(ctx, "tcp", edge.String())
+	target := r.d.target(edge)
+	conn, err := r.d.cfg.Dial(ctx, "tcp", target)
 	if err != nil {
-		o.failure = connectFailure(ctx, edge, err)
+		o.failure = connectFailure(ctx, target, err)
 		r.report(race, o)
 		return
 	}
@@ -223,7 +256,7 @@ func (r *racer[T]) trial(race context.Context, edge netip.AddrPort) {
 		err = ctx.Err()
 	}
 	if err != nil {
-		o.failure = proofFailure(ctx, edge, err)
+		o.failure = proofFailure(ctx, target, err)
 	}
 	if delivered := r.report(race, o); delivered && err == nil {
 		return

@@ -50,7 +50,7 @@ func (d *Dialer) runLookup(l *lookup) {
 	if err != nil || slices.Equal(sorted(edges), sorted(d.state.Candidates)) {
 		return
 	}
-	d.state.Candidates = edges
+	d.state.Candidates, d.state.Measured = edges, time.Time{}
 	clear(d.streaks)
 	d.offer(netip.AddrPort{})
 	wake(d.unsaved)

@@ -27,7 +27,12 @@ type state struct {
 	Candidates []netip.AddrPort `json:"candidates"`    // the latest answer from DNS
 	// Ranking lists the whole candidate set that it was measured over.
 	Ranking  rank.Ranking `json:"ranking,omitempty"`
-	Measured time.Time    `json:"measured,omitzero"`
+	Measured time.Time    `json:"measured,omitzero"` // zero once the candidates have changed
+}
+
+// unranked reports whether the candidates have changed since they were measured.
+func (s state) unranked() bool {
+	return s.Measured.IsZero() || !s.Ranking.Covers(s.Candidates)
 }
 
 func parseState(data []byte) (state, error) {

@@ -23,6 +23,9 @@ type watcher struct {
 	*Dialer
 	// unsure is set while a measurement has left a question open.
 	unsure bool
+	// barred is when a proxy that serves the name last let no probe through.
+	// Each further try would be one more denial in its owner's log.
+	barred time.Time
 }
 
 func (d *Dialer) watch() {
@@ -33,7 +36,7 @@ func (d *Dialer) watch() {
 	for {
 		select {
 		case <-d.changed:
-			if s, ok := w.choice(); ok && !s.Ranking.Covers(s.Candidates) && budget.Allow() {
+			if s, ok := w.choice(); ok && s.unranked() && budget.Allow() {
 				w.measure(s)
 			}
 		case <-round.C:
@@ -51,6 +54,9 @@ func (w *watcher) choice() (state, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s := w.state
+	if s.Edge == byName {
+		return s, w.used && len(s.Candidates) > 1 && rank.Expired(w.barred, time.Now())
+	}
 	if w.used && len(s.Candidates) == 1 && s.Candidates[0] != s.Edge && !slices.Contains(w.failedLately(), s.Candidates[0]) {
 		w.offer(s.Candidates[0])
 	}
@@ -72,7 +78,7 @@ func (w *watcher) round() {
 	if !ok {
 		return
 	}
-	due := w.unsure || !s.Ranking.Covers(s.Candidates) || rank.Expired(s.Measured, time.Now())
+	due := w.unsure || s.unranked() || rank.Expired(s.Measured, time.Now())
 	if due || !w.failBack(s) {
 		w.measure(s)
 	}
