@@ -8,8 +8,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"math/big"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -23,7 +25,13 @@ import (
 	"github.com/holdfast/holdfast/tlsgate"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if dialer := os.Getenv(dialerVariable); dialer != "" {
+		fmt.Print(timeConnection(dialer, os.Args[1]))
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	host     = "gateway.example"
@@ -40,10 +48,15 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// certificate is valid by the real clock and by synctest's.
+// certificate is the same in every process, and valid by the real clock and by
+// synctest's.
 var certificate = sync.OnceValue(func() tls.Certificate {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	template := &x509.Certificate{DNSNames: []string{host}, NotAfter: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)}
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1),
+		DNSNames:     []string{host},
+		NotAfter:     time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: must(x509.ParseCertificate(der))}
 })
