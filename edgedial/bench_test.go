@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,7 +27,6 @@ const patience = 30 * time.Second
 func BenchmarkBadFirstRecord(b *testing.B) {
 	lan := rig.NewLAN(b)
 	client := lan.Host()
-	dns := lan.Host().DNS(client)
 	bad := map[string]*rig.Host{"refusing": lan.Host(), "black-holed": lan.Host(), "mute": lan.Host()}
 	bad["black-holed"].Nft("table inet hole { chain in { type filter hook input priority 0; tcp dport 443 drop; }; }")
 	bad["mute"].Listen(":443") // and never accept
@@ -44,13 +44,17 @@ func BenchmarkBadFirstRecord(b *testing.B) {
 		plain, ours string
 	}
 	var rows []*row
+	var hosts strings.Builder // unlike a name server, the hosts file keeps its order
 	for _, fault := range slices.Sorted(maps.Keys(bad)) {
 		for records := 2; records <= 4; records++ {
 			r := &row{fault: fault, records: records, host: fmt.Sprintf("%s-%d.example", fault, records)}
-			dns.Set(r.host, append([]netip.Addr{bad[fault].V4}, good[:records-1]...)...)
+			for _, ip := range append([]netip.Addr{bad[fault].V4}, good[:records-1]...) {
+				fmt.Fprintln(&hosts, ip, r.host)
+			}
 			rows = append(rows, r)
 		}
 	}
+	client.SetHosts(hosts.String())
 	start := func(dialer, host string) *rig.Daemon {
 		cmd := rig.Command(b, must(os.Executable()), host).On(client)
 		cmd.Env = []string{dialerVariable + "=" + dialer}
