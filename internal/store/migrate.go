@@ -12,7 +12,9 @@ import (
 )
 
 // A Schema is a series of migrations: the files migrations/SCHEMA/NNNN_*.sql,
-// numbered from 0001 without a gap. A released migration never changes.
+// numbered from 0001 without a gap. A released migration never changes. One that
+// two schemas share is written once, and the other file is the single line
+// "-- same as SCHEMA/FILE".
 type Schema string
 
 // The schemas.
@@ -46,11 +48,11 @@ func (db *DB) migrate(ctx context.Context, files fs.FS, schema Schema) error {
 			return err
 		}
 		for _, step := range steps[done:] {
-			script, err := fs.ReadFile(files, step)
+			script, err := readScript(files, step)
 			if err != nil {
 				return err
 			}
-			if _, err := tx.ExecContext(ctx, string(script)); err != nil {
+			if _, err := tx.ExecContext(ctx, script); err != nil {
 				return fmt.Errorf("migration %s: %w", path.Base(step), err)
 			}
 		}
@@ -59,6 +61,14 @@ func (db *DB) migrate(ctx context.Context, files fs.FS, schema Schema) error {
 			ON CONFLICT (name) DO UPDATE SET version = excluded.version`, schema, len(steps))
 		return err
 	})
+}
+
+func readScript(files fs.FS, name string) (string, error) {
+	script, err := fs.ReadFile(files, name)
+	if other, ok := strings.CutPrefix(string(script), "-- same as "); ok {
+		return readScript(files, path.Join("migrations", strings.TrimSpace(other)))
+	}
+	return string(script), err
 }
 
 // steps returns the paths of s's migrations in order.

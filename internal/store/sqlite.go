@@ -58,11 +58,11 @@ func openSQLite(ctx context.Context, path string) (*DB, error) {
 	pool.SetMaxOpenConns(maxConns)
 	pool.SetMaxIdleConns(maxConns)
 	pool.SetConnMaxIdleTime(idleTimeout)
-	if err := enableWAL(ctx, pool); err != nil {
+	if err := enableWAL(ctx, pool, path); err != nil {
 		pool.Close()
 		return nil, err
 	}
-	return &DB{DB: pool, writer: make(chan struct{}, 1)}, nil
+	return &DB{DB: pool, writer: make(chan struct{}, 1), path: path}, nil
 }
 
 // createPrivate makes sure that path exists. SQLite would create it readable
@@ -102,14 +102,26 @@ func dataSource(path string) string {
 
 // enableWAL switches the file to write-ahead logging, for good. SQLite does
 // not wait when two processes try that at once, so the waiting is done here.
-func enableWAL(ctx context.Context, pool *sql.DB) error {
+func enableWAL(ctx context.Context, pool *sql.DB, path string) error {
+	script := "PRAGMA journal_mode = WAL"
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		// Only an empty file can be given the means to shrink.
+		script = "PRAGMA auto_vacuum = INCREMENTAL; " + script
+	}
 	deadline := time.Now().Add(busyTimeout)
 	for {
-		_, err := pool.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-		e, ok := errors.AsType[*sqlite.Error](err)
-		if !ok || e.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+		_, err := pool.ExecContext(ctx, script)
+		if sqliteCode(err) != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+}
+
+// sqliteCode returns the primary result code in err, or 0.
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
 }

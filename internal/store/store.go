@@ -1,5 +1,5 @@
 // Package store keeps durable state in SQL: it opens and migrates the
-// databases of gateways and agents, and holds the gateway's queries.
+// databases of gateways and agents, and holds their queries.
 //
 // Queries use $1 placeholders and only such SQL as SQLite and PostgreSQL
 // share. Times are stored as Unix milliseconds, and NULL means never.
@@ -24,6 +24,8 @@ type DB struct {
 	// here, not in SQLite, where each would poll and keep a connection from
 	// the readers.
 	writer chan struct{}
+	// path is the SQLite file, if there is one.
+	path string
 }
 
 // Write runs change in a transaction, which is on disk when Write returns nil

@@ -1,0 +1,177 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// checkLimit is the size up to which a file is checked as it is opened. Damage
+// in a larger one is found when it is read.
+const checkLimit = 32 << 20
+
+var errDamaged = errors.New("the database is corrupt")
+
+func isCorrupt(err error) bool {
+	code := sqliteCode(err)
+	return code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, errDamaged)
+}
+
+// AgentMail is an agent's message database. It is opened when it is first used,
+// and again at each use until that works, so that no state of the disk keeps an
+// agent from connecting.
+type AgentMail struct {
+	*Mail
+	path     string
+	setAside func(path string, cause error)
+
+	// mu is held for reading while db is in use: SQLite must have let go of the
+	// files before they are renamed.
+	mu     sync.RWMutex
+	db     *DB
+	closed bool
+}
+
+// NewAgentMail returns the messages in the agent's directory dir. A corrupt
+// database is renamed and a new one begun, and setAside is told where it went;
+// setAside must not use the database. If it is nil, corruption is only an error.
+func NewAgentMail(dir string, setAside func(path string, cause error)) *AgentMail {
+	a := &AgentMail{path: filepath.Join(dir, "messages.db"), setAside: setAside}
+	a.Mail = newMail(a, a.path)
+	return a
+}
+
+// NewMemoryMail returns messages that last until Close, for simulated agents.
+func NewMemoryMail(ctx context.Context) (*AgentMail, error) {
+	pool, err := sql.Open("sqlite", ":memory:")
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1) // a second would be another database
+	a := &AgentMail{db: &DB{DB: pool, writer: make(chan struct{}, 1)}}
+	if err := a.db.migrate(ctx, migrations, AgentSchema); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	a.Mail = newMail(a, "")
+	return a, nil
+}
+
+// Close closes the database, once it is no longer in use.
+func (a *AgentMail) Close() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed = true
+	return a.closeDB()
+}
+
+func (a *AgentMail) closeDB() error {
+	db := a.db
+	if db == nil {
+		return nil
+	}
+	a.db = nil
+	return db.Close()
+}
+
+func (a *AgentMail) lend(ctx context.Context, use func(*DB) error) error {
+	for {
+		a.mu.RLock()
+		db := a.db
+		if db == nil {
+			a.mu.RUnlock()
+			if err := a.open(ctx); err != nil {
+				return err
+			}
+			continue
+		}
+		err := use(db)
+		a.mu.RUnlock()
+		if isCorrupt(err) && a.setAside != nil {
+			a.mu.Lock()
+			if a.db == db {
+				err = errors.Join(err, a.moveAside(err))
+			}
+			a.mu.Unlock()
+		}
+		return err
+	}
+}
+
+func (a *AgentMail) open(ctx context.Context) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		return fs.ErrClosed
+	}
+	if a.db != nil {
+		return nil
+	}
+	err := a.openDB(ctx)
+	if free, _ := a.disk.space(); err != nil && !isCorrupt(err) && free < maxHeadroom {
+		// SQLite has several words for a disk too full to open a file on.
+		a.disk.release()
+		if err = a.openDB(ctx); sqliteCode(err) == sqlite3.SQLITE_IOERR || sqliteCode(err) == sqlite3.SQLITE_CANTOPEN {
+			return DiskFull(err)
+		}
+	}
+	if isCorrupt(err) && a.setAside != nil {
+		if err = a.moveAside(err); err == nil {
+			err = a.openDB(ctx)
+		}
+	}
+	return err
+}
+
+func (a *AgentMail) openDB(ctx context.Context) error {
+	db, err := Open(ctx, a.path, AgentSchema)
+	if err != nil {
+		return err
+	}
+	var highest int64
+	verdict := "ok"
+	err = db.QueryRowContext(ctx, `SELECT coalesce(max(last_seq), 0) FROM mail_peers`).Scan(&highest)
+	if info, statErr := os.Stat(a.path); err == nil && statErr == nil && info.Size() <= checkLimit && a.setAside != nil {
+		err = db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict)
+	}
+	if verdict != "ok" {
+		err = fmt.Errorf("%w: %s", errDamaged, verdict)
+	}
+	if err != nil {
+		db.Close()
+		return fmt.Errorf("open database %s: %w", a.path, err)
+	}
+	a.noteSeq(highest)
+	a.disk.syncLog(ctx, db)
+	a.db = db
+	return nil
+}
+
+// moveAside renames the log before the file, so that a crash in between cannot
+// leave an old log beside a new database.
+func (a *AgentMail) moveAside(cause error) error {
+	_ = a.closeDB() // it is known to be broken
+	stem := a.path + ".corrupt-" + time.Now().UTC().Format("20060102T150405Z")
+	aside := stem
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(aside); err != nil {
+			break
+		}
+		aside = fmt.Sprintf("%s.%d", stem, n)
+	}
+	for _, suffix := range []string{"-wal", "-shm", ""} {
+		if err := os.Rename(a.path+suffix, aside+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("set a corrupt database aside: %w", err)
+		}
+	}
+	a.setAside(aside, cause)
+	return nil
+}

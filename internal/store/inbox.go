@@ -1,0 +1,195 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/holdfast/holdfast"
+)
+
+// Running says how a letter was given to a handler whose outcome is not yet
+// recorded, and so what a crash means for it. The values are stored.
+type Running int
+
+// The ways in which a letter may be running.
+const (
+	NotRunning     Running = iota
+	RunningInBatch         // with others, so the handler may never have seen it
+	RunningAlone
+	RunningOnce // by a handler that is not repeatable
+)
+
+// InboxUse is what a lane and its peer hold, and what the disk can take, all as
+// a [Cost].
+type InboxUse struct{ Agent, Lane, DiskRoom int64 }
+
+// InboxUse returns the present use of a lane.
+func (m *Mail) InboxUse(ctx context.Context, l Lane) (InboxUse, error) {
+	use := InboxUse{DiskRoom: m.disk.room()}
+	err := m.query(ctx, into(&use.Agent, &use.Lane), `
+		SELECT inbox_bytes, coalesce((SELECT bytes FROM inbox_lanes WHERE topic = $2 AND agent = $1), 0)
+		FROM mail_peers WHERE agent = $1`, l.Agent, l.Topic)
+	return use, err
+}
+
+// InboxUse returns the present use of a lane.
+func (tx *MailTx) InboxUse(l Lane) InboxUse {
+	return InboxUse{Agent: tx.peer(l.Agent).inboxBytes, Lane: tx.lane(l).bytes, DiskRoom: tx.DiskRoom()}
+}
+
+// InboxLanes returns the lanes that hold letters: on one topic, or on all if
+// that is empty.
+func (m *Mail) InboxLanes(ctx context.Context, topic string) (lanes []Lane, err error) {
+	err = m.query(ctx, func(row scanner) error {
+		var l Lane
+		err := row.Scan(&l.Agent, &l.Topic)
+		lanes = append(lanes, l)
+		return err
+	}, `SELECT agent, topic FROM inbox_lanes WHERE $1 IN ('', topic)`, topic)
+	return lanes, err
+}
+
+// Mark returns the highest Seq that was received from a writer, or 0.
+func (tx *MailTx) Mark(l Lane, writer string) int64 { return *tx.mark(l, writer) }
+
+// Receive puts l at the end of its lane, and advances its writer's mark.
+func (tx *MailTx) Receive(l Letter) {
+	*tx.mark(l.Lane, l.Writer) = l.Seq
+	tx.count(l, 1)
+	tx.stored += Cost(l.Size)
+	seq := tx.peer(l.Agent).nextSeq()
+	tx.exec(`INSERT INTO inbox (agent, topic, seq, id, size, received_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		l.Agent, l.Topic, seq, l.ID, l.Size, tx.now.UnixMilli(), nullMillis(l.Expires))
+	tx.exec(`INSERT INTO inbox_bodies (agent, seq, headers, body) VALUES ($1, $2, $3, $4)`, l.Agent, seq, encodeHeaders(l.Headers), l.Body)
+}
+
+// count adds l to the tallies, or with a sign of -1 takes it away.
+func (tx *MailTx) count(l Letter, sign int64) {
+	use := tx.lane(l.Lane)
+	use.messages += sign
+	use.bytes += sign * Cost(l.Size)
+	tx.peer(l.Agent).inboxBytes += sign * Cost(l.Size)
+}
+
+const (
+	selectLetters = `
+		SELECT agent, topic, dead, seq, id, size, received_at, expires_at, attempts, failures, running, error FROM inbox `
+	whereLetter = ` WHERE agent = $1 AND topic = $2 AND dead = $3 AND seq = $4`
+)
+
+// collect returns a visitor that appends the rows of selectLetters to letters.
+func collect(letters *[]Letter) func(scanner) error {
+	return func(row scanner) error {
+		var l Letter
+		var received, expires sql.NullInt64
+		err := row.Scan(&l.Agent, &l.Topic, &l.Dead, &l.Seq, &l.ID, &l.Size, &received, &expires, &l.Attempts, &l.Failures, &l.Running, &l.Error)
+		l.Received, l.Expires = timeOf(received), timeOf(expires)
+		*letters = append(*letters, l)
+		return err
+	}
+}
+
+// Incoming returns the letters that follow a Seq in a lane, with their bodies:
+// up to limit of them and up to maxBytes, but at least one if there is one.
+func (tx *MailTx) Incoming(lane Lane, after int64, limit int, maxBytes int64) (letters []Letter) {
+	tx.query(collect(&letters), selectLetters+`WHERE agent = $1 AND topic = $2 AND dead = '' AND seq > $3 ORDER BY seq LIMIT $4`,
+		lane.Agent, lane.Topic, after, limit)
+	for i := range letters {
+		l := &letters[i]
+		if maxBytes -= l.Size; maxBytes < 0 && i > 0 {
+			letters = letters[:i]
+			break
+		}
+		found := false
+		tx.query(func(row scanner) (err error) {
+			var headers []byte
+			if err := row.Scan(&headers, &l.Body); err != nil {
+				return err
+			}
+			found = true
+			l.Headers, err = decodeHeaders(headers)
+			return err
+		}, `SELECT headers, body FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
+		if tx.err == nil && !found {
+			tx.err = errDamaged
+		}
+	}
+	if tx.err != nil {
+		return nil
+	}
+	return letters
+}
+
+// Begin counts an attempt on letters from Incoming, there and in the database.
+func (tx *MailTx) Begin(letters []Letter, as Running) {
+	if len(letters) == 0 {
+		return
+	}
+	for i := range letters {
+		letters[i].Attempts++
+	}
+	first, last := letters[0], letters[len(letters)-1]
+	tx.exec(`UPDATE inbox SET attempts = attempts + 1, running = $5 WHERE agent = $1 AND topic = $2 AND dead = '' AND seq BETWEEN $3 AND $4`,
+		first.Agent, first.Topic, first.Seq, last.Seq, int64(as))
+}
+
+// Keep records the end of an attempt that leaves l in the inbox: as a dead
+// letter, unless the fate is empty.
+func (tx *MailTx) Keep(l Letter, fate holdfast.Fate) {
+	expires := nullMillis(l.Expires)
+	if fate != "" {
+		expires.Valid = false // it waits for an operator, however long
+	}
+	kept := tx.exec(`UPDATE inbox SET dead = $5, attempts = $6, failures = $7, error = $8, expires_at = $9, running = 0`+whereLetter,
+		l.Agent, l.Topic, "", l.Seq, string(fate), l.Attempts, l.Failures, l.Error, expires)
+	if kept > 0 && fate != "" {
+		tx.report(l, fate)
+	}
+}
+
+// Finish deletes l, if it is still there, and reports its fate unless that is empty.
+func (tx *MailTx) Finish(l Letter, fate holdfast.Fate) {
+	tx.peer(l.Agent)
+	if tx.exec(`DELETE FROM inbox`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq) == 0 {
+		return
+	}
+	tx.exec(`DELETE FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
+	tx.count(l, -1)
+	if fate != "" {
+		tx.report(l, fate)
+	}
+}
+
+// Revive puts a dead letter at the end of its lane, with no failures.
+func (tx *MailTx) Revive(l Letter) {
+	seq := tx.peer(l.Agent).nextSeq()
+	if tx.exec(`UPDATE inbox SET dead = '', seq = $5, failures = 0`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq, seq) > 0 {
+		tx.exec(`UPDATE inbox_bodies SET seq = $3 WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq, seq)
+		tx.report(l, holdfast.Delivered)
+	}
+}
+
+// FindIncoming returns the dead letter or the waiting one with that ID, without its body.
+func (tx *MailTx) FindIncoming(id string, dead bool) (Letter, bool) {
+	var letters []Letter
+	tx.query(collect(&letters), selectLetters+`WHERE id = $1 AND (dead <> '') = $2 LIMIT 1`, id, dead)
+	if len(letters) == 0 {
+		return Letter{}, false
+	}
+	return letters[0], true
+}
+
+// ExpiredIncoming returns up to limit letters whose TTL has ended and that no
+// handler has, without their bodies.
+func (tx *MailTx) ExpiredIncoming(limit int) (letters []Letter) {
+	tx.query(collect(&letters), selectLetters+`WHERE expires_at <= $1 AND running = 0 LIMIT $2`, tx.now.UnixMilli(), limit)
+	return letters
+}
+
+// DeadLetters returns up to limit dead letters without their bodies, by agent
+// and then by age. It starts after the given one, which may be the zero Letter.
+func (m *Mail) DeadLetters(ctx context.Context, after Letter, limit int) (letters []Letter, err error) {
+	err = m.query(ctx, collect(&letters), selectLetters+`WHERE dead <> '' AND (agent, seq) > ($1, $2) ORDER BY agent, seq LIMIT $3`,
+		after.Agent, after.Seq, limit)
+	return letters, err
+}

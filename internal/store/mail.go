@@ -1,0 +1,285 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast"
+)
+
+const (
+	// A transaction takes no further change once it has this many, or has
+	// stored this many bytes. That bounds the wait of the first.
+	groupChanges = 1024
+	groupBytes   = 4 << 20
+	// keepFates is how many fates, and how many unsent reports, are kept for
+	// each peer.
+	keepFates = 100_000
+	// letterOverhead is about what a message's rows and index entries take.
+	letterOverhead = 256
+)
+
+// A Lane is the unit of order: one peer's messages on one topic.
+type Lane struct{ Agent, Topic string }
+
+// A Letter is a message in an outbox or an inbox.
+type Letter struct {
+	Lane
+	// Seq orders a lane. An inbox gives a letter a number of its own.
+	Seq     int64
+	Writer  string
+	ID      string
+	Key     string
+	Headers map[string]string
+	Body    []byte
+	Size    int64     // of the body and the headers
+	Expires time.Time // zero without a TTL
+
+	// The rest is known to an inbox alone.
+	Received           time.Time
+	Attempts, Failures int
+	Running            Running
+	Error              string        // from the last attempt
+	Dead               holdfast.Fate // empty unless it is a dead letter
+}
+
+// Cost is what a message of that size counts against a quota.
+func Cost(size int64) int64 { return size + letterOverhead }
+
+// Mail is the message tables of a database. Changes that arrive together share
+// a transaction, and so a sync.
+type Mail struct {
+	source source
+	disk   *disk // nil unless the database is a file
+	// writer names this run, so that a copied database cannot reuse a mark.
+	writer    string
+	keepFates int64
+	// highest is at least any sequence number in use. A database that takes the
+	// place of a corrupt one counts on from it, so that work still in progress
+	// cannot mistake a new letter for an old one.
+	highest atomic.Int64
+
+	mu         sync.Mutex
+	queue      []*change
+	committing bool
+}
+
+// A source lends its database for the length of a call.
+type source interface {
+	lend(ctx context.Context, use func(*DB) error) error
+}
+
+func (db *DB) lend(_ context.Context, use func(*DB) error) error { return use(db) }
+
+// Mail returns the gateway's messages. Call it once for each process.
+func (g *Gateway) Mail(ctx context.Context) *Mail {
+	m := newMail(g.DB, g.path)
+	m.disk.syncLog(ctx, g.DB)
+	return m
+}
+
+func newMail(s source, path string) *Mail {
+	m := &Mail{source: s, writer: rand.Text(), keepFates: keepFates}
+	if path != "" {
+		m.disk = &disk{path: path}
+	}
+	return m
+}
+
+func (m *Mail) noteSeq(seq int64) {
+	for old := m.highest.Load(); seq > old && !m.highest.CompareAndSwap(old, seq); {
+		old = m.highest.Load()
+	}
+}
+
+// A change is one call of Update.
+type change struct {
+	apply func(*MailTx)
+	done  chan error
+}
+
+// Update runs apply in a transaction that is on disk when Update returns nil.
+// Apply may run again after a rollback, so it must reset what it collects. A
+// full disk gives an error with the Reason Quota. Ending ctx withdraws a change
+// that has not begun.
+func (m *Mail) Update(ctx context.Context, apply func(*MailTx)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c := &change{apply, make(chan error, 1)}
+	m.mu.Lock()
+	m.queue = append(m.queue, c)
+	if !m.committing {
+		m.committing = true
+		go m.commitQueue()
+	}
+	m.mu.Unlock()
+
+	select {
+	case err := <-c.done:
+		return err
+	case <-ctx.Done():
+		if m.withdraw(c) {
+			return ctx.Err()
+		}
+		return <-c.done
+	}
+}
+
+func (m *Mail) withdraw(c *change) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i := slices.Index(m.queue, c)
+	if i >= 0 {
+		m.queue = slices.Delete(m.queue, i, i+1)
+	}
+	return i >= 0
+}
+
+// next returns the oldest waiting change, or nil.
+func (m *Mail) next() *change {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.queue) == 0 {
+		return nil
+	}
+	c := m.queue[0]
+	m.queue[0], m.queue = nil, m.queue[1:]
+	return c
+}
+
+// retire reports whether the queue is empty, and if so ends commitQueue's turn.
+func (m *Mail) retire() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.committing = len(m.queue) > 0
+	return !m.committing
+}
+
+// commitQueue runs while changes wait, and there is never a second one.
+func (m *Mail) commitQueue() {
+	for !m.retire() {
+		var group []*change
+		err := m.commit(func(tx *MailTx) {
+			for tx.err == nil && len(group) < groupChanges && tx.stored < groupBytes {
+				c := m.next()
+				if c == nil {
+					break
+				}
+				group = append(group, c)
+				c.apply(tx)
+			}
+		})
+		if err != nil && group == nil { // it could not begin, and no other would
+			for c := m.next(); c != nil; c = m.next() {
+				c.done <- typed(err)
+			}
+		}
+		for _, c := range group {
+			if err == nil {
+				c.done <- nil
+			} else { // alone, it cannot fail through another's fault
+				c.done <- typed(m.commit(c.apply))
+			}
+		}
+	}
+}
+
+func (m *Mail) commit(apply func(*MailTx)) error {
+	ctx := context.Background()
+	return m.source.lend(ctx, func(db *DB) error {
+		err := db.Write(ctx, func(sqlTx *sql.Tx) error {
+			tx := newMailTx(m, sqlTx)
+			apply(tx)
+			return tx.flush()
+		})
+		m.disk.tend(ctx, db, err)
+		return err
+	})
+}
+
+// query calls visit for every row of a query outside any transaction. It lets a
+// query that has begun finish: they are all short, and to interrupt one costs
+// its connection.
+func (m *Mail) query(ctx context.Context, visit func(scanner) error, query string, args ...any) error {
+	return typed(m.source.lend(ctx, func(db *DB) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		rows, err := db.QueryContext(context.WithoutCancel(ctx), query, args...)
+		if err != nil {
+			return err
+		}
+		return visitRows(rows, visit)
+	}))
+}
+
+func visitRows(rows *sql.Rows, visit func(scanner) error) error {
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// into returns a visitor that scans a row into dest.
+func into(dest ...any) func(scanner) error {
+	return func(row scanner) error { return row.Scan(dest...) }
+}
+
+// Totals count the messages of all peers.
+type Totals struct {
+	// Queued are in outboxes. Waiting and Dead are in inboxes.
+	Queued, Waiting, Dead int64
+}
+
+// Totals returns how many messages are stored.
+func (m *Mail) Totals(ctx context.Context) (t Totals, err error) {
+	err = m.query(ctx, into(&t.Queued, &t.Waiting, &t.Dead), `SELECT
+		(SELECT coalesce(sum(outbox_messages), 0) FROM mail_peers),
+		(SELECT coalesce(sum(messages), 0) FROM inbox_lanes),
+		(SELECT count(*) FROM inbox WHERE dead <> '')`)
+	t.Waiting -= t.Dead
+	return t, err
+}
+
+// Setting returns the value of a setting, or "".
+func (m *Mail) Setting(ctx context.Context, name string) (value string, err error) {
+	err = m.query(ctx, into(&value), `SELECT value FROM settings WHERE name = $1`, name)
+	return value, err
+}
+
+// SetSetting stores a setting.
+func (tx *MailTx) SetSetting(name, value string) {
+	tx.exec(`INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, value)
+}
+
+// SettingOr returns a setting, after storing initial if there was none.
+func (tx *MailTx) SettingOr(name, initial string) (value string) {
+	tx.query(into(&value), `
+		INSERT INTO settings (name, value) VALUES ($1, $2)
+		ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value`, name, initial)
+	return value
+}
+
+// NextExpiry returns when the next TTL ends, or the zero time.
+func (tx *MailTx) NextExpiry() time.Time {
+	var next sql.NullInt64
+	tx.query(into(&next), `SELECT min(at) FROM (
+		SELECT min(expires_at) AS at FROM outbox WHERE expires_at IS NOT NULL
+		UNION ALL
+		SELECT min(expires_at) FROM inbox WHERE expires_at IS NOT NULL AND running = 0) AS earliest`)
+	return timeOf(next)
+}
+
+// Shrink gives free pages back to the file system.
+func (m *Mail) Shrink(ctx context.Context) error {
+	return typed(m.source.lend(ctx, func(db *DB) error { return m.disk.shrink(ctx, db, sparePages) }))
+}

@@ -1,0 +1,178 @@
+package store
+
+import (
+	"database/sql"
+	"encoding/json"
+	"time"
+)
+
+// MailTx is a transaction on the message tables. Its methods return no errors:
+// after the first failure they do nothing, and [Mail.Update] reports it.
+type MailTx struct {
+	mail       *Mail
+	tx         *sql.Tx
+	err        error
+	now        time.Time
+	statements map[string]*sql.Stmt
+
+	stored int64           // the cost of the letters added
+	room   sql.Null[int64] // on the disk before them, once measured
+
+	// These rows are read once, and written back by flush.
+	peers map[string]*peer
+	lanes map[Lane]*laneUse
+	marks map[markKey]*int64
+}
+
+// peer is a row of mail_peers.
+type peer struct {
+	lastSeq, lastFate, lastReport           int64
+	outboxMessages, outboxBytes, inboxBytes int64
+	newFates, newReports                    bool
+}
+
+// laneUse is a row of inbox_lanes.
+type laneUse struct{ messages, bytes int64 }
+
+type markKey struct {
+	Lane
+	writer string
+}
+
+func newMailTx(m *Mail, tx *sql.Tx) *MailTx {
+	return &MailTx{
+		mail: m, tx: tx, now: time.Now(), statements: map[string]*sql.Stmt{},
+		peers: map[string]*peer{}, lanes: map[Lane]*laneUse{}, marks: map[markKey]*int64{},
+	}
+}
+
+// prepare returns nil once the transaction has failed.
+func (tx *MailTx) prepare(query string) *sql.Stmt {
+	if tx.err == nil && tx.statements[query] == nil {
+		tx.statements[query], tx.err = tx.tx.Prepare(query)
+	}
+	if tx.err != nil {
+		return nil
+	}
+	return tx.statements[query]
+}
+
+// exec returns how many rows the statement changed.
+func (tx *MailTx) exec(query string, args ...any) (changed int64) {
+	if statement := tx.prepare(query); statement != nil {
+		var result sql.Result
+		if result, tx.err = statement.Exec(args...); tx.err == nil {
+			changed, tx.err = result.RowsAffected()
+		}
+	}
+	return changed
+}
+
+func (tx *MailTx) query(visit func(scanner) error, query string, args ...any) {
+	if statement := tx.prepare(query); statement != nil {
+		var rows *sql.Rows
+		if rows, tx.err = statement.Query(args...); tx.err == nil {
+			tx.err = visitRows(rows, visit)
+		}
+	}
+}
+
+// peer locks and returns an agent's row, creating it if need be.
+func (tx *MailTx) peer(agent string) *peer {
+	p := tx.peers[agent]
+	if p == nil {
+		p = new(peer)
+		tx.peers[agent] = p
+		tx.query(into(&p.lastSeq, &p.lastFate, &p.lastReport, &p.outboxMessages, &p.outboxBytes, &p.inboxBytes), `
+			INSERT INTO mail_peers (agent, last_seq) VALUES ($1, $2)
+			ON CONFLICT (agent) DO UPDATE SET last_seq = mail_peers.last_seq
+			RETURNING last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes`,
+			agent, tx.mail.highest.Load())
+	}
+	return p
+}
+
+func (p *peer) nextSeq() int64 {
+	p.lastSeq++
+	return p.lastSeq
+}
+
+func (tx *MailTx) lane(l Lane) *laneUse {
+	use := tx.lanes[l]
+	if use == nil {
+		tx.peer(l.Agent)
+		use = new(laneUse)
+		tx.lanes[l] = use
+		tx.query(into(&use.messages, &use.bytes), `SELECT messages, bytes FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
+	}
+	return use
+}
+
+func (tx *MailTx) mark(l Lane, writer string) *int64 {
+	key := markKey{l, writer}
+	seq := tx.marks[key]
+	if seq == nil {
+		tx.peer(l.Agent)
+		seq = new(int64)
+		tx.marks[key] = seq
+		tx.query(into(seq), `SELECT seq FROM inbox_marks WHERE agent = $1 AND topic = $2 AND writer = $3`, l.Agent, l.Topic, writer)
+	}
+	return seq
+}
+
+func (tx *MailTx) flush() error {
+	for key, seq := range tx.marks {
+		if *seq > 0 {
+			tx.exec(`
+				INSERT INTO inbox_marks (agent, topic, writer, seq) VALUES ($1, $2, $3, $4)
+				ON CONFLICT (agent, topic, writer) DO UPDATE SET seq = excluded.seq`, key.Agent, key.Topic, key.writer, *seq)
+		}
+	}
+	for l, use := range tx.lanes {
+		if use.messages == 0 {
+			tx.exec(`DELETE FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
+			continue
+		}
+		tx.exec(`
+			INSERT INTO inbox_lanes (topic, agent, messages, bytes) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (topic, agent) DO UPDATE SET messages = excluded.messages, bytes = excluded.bytes`,
+			l.Topic, l.Agent, use.messages, use.bytes)
+	}
+	for agent, p := range tx.peers {
+		tx.mail.noteSeq(p.lastSeq)
+		tx.trim(agent, p)
+		tx.exec(`
+			UPDATE mail_peers SET last_seq = $2, last_fate = $3, last_report = $4,
+				outbox_messages = $5, outbox_bytes = $6, inbox_bytes = $7
+			WHERE agent = $1`,
+			agent, p.lastSeq, p.lastFate, p.lastReport, p.outboxMessages, p.outboxBytes, p.inboxBytes)
+	}
+	return tx.err
+}
+
+// DiskRoom returns the cost of the letters that the disk can still take.
+func (tx *MailTx) DiskRoom() int64 {
+	if !tx.room.Valid {
+		tx.room = sql.Null[int64]{V: tx.mail.disk.room(), Valid: true}
+	}
+	return tx.room.V - tx.stored
+}
+
+func nullMillis(t time.Time) sql.NullInt64 {
+	return sql.NullInt64{Int64: t.UnixMilli(), Valid: !t.IsZero()}
+}
+
+func encodeHeaders(headers map[string]string) []byte {
+	if len(headers) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(headers) // strings always encode
+	return data
+}
+
+func decodeHeaders(data []byte) (headers map[string]string, err error) {
+	if len(data) > 0 && json.Unmarshal(data, &headers) != nil {
+		return nil, errDamaged
+	}
+	return headers, nil
+}

@@ -1,0 +1,1 @@
+-- same as agent/0001_mail.sql

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/holdfast/holdfast"
+)
+
+// FindKey returns the ID of the message that was sent with a key, or "".
+func (tx *MailTx) FindKey(l Lane, key string) (id string) {
+	if key != "" {
+		tx.peer(l.Agent)
+		tx.query(into(&id), `SELECT id FROM outbox_keys WHERE agent = $1 AND topic = $2 AND name = $3`, l.Agent, l.Topic, key)
+	}
+	return id
+}
+
+// OutboxBytes returns the cost of what is queued for a peer.
+func (tx *MailTx) OutboxBytes(agent string) int64 { return tx.peer(agent).outboxBytes }
+
+// Enqueue puts l at the end of its lane, with a Seq and a Writer of the store's.
+func (tx *MailTx) Enqueue(l Letter) {
+	p := tx.peer(l.Agent)
+	p.outboxMessages++
+	p.outboxBytes += Cost(l.Size)
+	tx.stored += Cost(l.Size)
+	tx.exec(`
+		INSERT INTO outbox (agent, topic, seq, writer, id, size, expires_at, headers, body)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		l.Agent, l.Topic, p.nextSeq(), tx.mail.writer, l.ID, l.Size, nullMillis(l.Expires), encodeHeaders(l.Headers), l.Body)
+	if l.Key != "" {
+		tx.exec(`INSERT INTO outbox_keys (agent, topic, name, id, created_at) VALUES ($1, $2, $3, $4, $5)`,
+			l.Agent, l.Topic, l.Key, l.ID, tx.now.UnixMilli())
+	}
+}
+
+// Dequeue records that a lane's letters up to seq are delivered.
+func (tx *MailTx) Dequeue(l Lane, seq int64) { tx.remove(l, 0, seq, holdfast.Delivered) }
+
+// remove turns the letters from first to last into fates. A fate that the peer
+// has reported already is newer, and stays.
+func (tx *MailTx) remove(l Lane, first, last int64, fate holdfast.Fate) {
+	const span = ` FROM outbox WHERE agent = $1 AND topic = $2 AND seq BETWEEN $3 AND $4`
+	p := tx.peer(l.Agent)
+	var messages, size int64
+	tx.query(into(&messages, &size), `SELECT count(*), coalesce(sum(size), 0)`+span, l.Agent, l.Topic, first, last)
+	p.outboxMessages -= messages
+	p.outboxBytes -= size + messages*letterOverhead
+	p.lastFate += messages
+	p.newFates = true
+	tx.exec(`
+		INSERT INTO fates (id, agent, serial, fate, created_at)
+		SELECT id, agent, CAST($5 AS BIGINT), CAST($6 AS TEXT), CAST($7 AS BIGINT)`+span+` ON CONFLICT (id) DO NOTHING`,
+		l.Agent, l.Topic, first, last, p.lastFate, string(fate), tx.now.UnixMilli())
+	tx.exec(`DELETE`+span, l.Agent, l.Topic, first, last)
+}
+
+// ExpireOutgoing removes up to limit letters whose TTL has ended, and returns
+// how many.
+func (tx *MailTx) ExpireOutgoing(limit int) int {
+	var letters []Letter
+	tx.query(func(row scanner) error {
+		var l Letter
+		err := row.Scan(&l.Agent, &l.Topic, &l.Seq)
+		letters = append(letters, l)
+		return err
+	}, `SELECT agent, topic, seq FROM outbox WHERE expires_at <= $1 LIMIT $2`, tx.now.UnixMilli(), limit)
+	for _, l := range letters {
+		tx.remove(l.Lane, l.Seq, l.Seq, holdfast.Expired)
+	}
+	return len(letters)
+}
+
+// Oldest describes up to limit letters from the start of a lane.
+func (m *Mail) Oldest(ctx context.Context, l Lane, limit int) (seqs []int64, sizes []uint32, err error) {
+	err = m.query(ctx, func(row scanner) error {
+		var seq, size int64
+		err := row.Scan(&seq, &size)
+		seqs, sizes = append(seqs, seq), append(sizes, uint32(size))
+		m.noteSeq(seq)
+		return err
+	}, `SELECT seq, size FROM outbox WHERE agent = $1 AND topic = $2 ORDER BY seq LIMIT $3`, l.Agent, l.Topic, limit)
+	return seqs, sizes, err
+}
+
+// Outgoing returns a lane's letters up to seq.
+func (m *Mail) Outgoing(ctx context.Context, lane Lane, seq int64) (letters []Letter, err error) {
+	err = m.query(ctx, func(row scanner) (err error) {
+		l := Letter{Lane: lane}
+		var expires sql.NullInt64
+		var headers []byte
+		if err := row.Scan(&l.Seq, &l.Writer, &l.ID, &expires, &headers, &l.Body); err != nil {
+			return err
+		}
+		l.Expires = timeOf(expires)
+		l.Headers, err = decodeHeaders(headers)
+		letters = append(letters, l)
+		return err
+	}, `SELECT seq, writer, id, expires_at, headers, body FROM outbox WHERE agent = $1 AND topic = $2 AND seq <= $3 ORDER BY seq`,
+		lane.Agent, lane.Topic, seq)
+	return letters, err
+}
+
+// Backlog is what waits to be sent to a peer.
+type Backlog struct {
+	Messages int64
+	Reports  bool
+}
+
+// Backlog returns what waits to be sent to a peer.
+func (m *Mail) Backlog(ctx context.Context, agent string) (b Backlog, err error) {
+	err = m.query(ctx, into(&b.Messages, &b.Reports), `
+		SELECT outbox_messages, EXISTS (SELECT 1 FROM reports WHERE agent = $1) FROM mail_peers WHERE agent = $1`, agent)
+	return b, err
+}
+
+// OutboxTopics returns the topics on which messages wait for a peer. It costs
+// one look-up for each, however long the backlog.
+func (m *Mail) OutboxTopics(ctx context.Context, agent string) (topics []string, err error) {
+	var topic sql.NullString
+	for {
+		err := m.query(ctx, into(&topic), `SELECT min(topic) FROM outbox WHERE agent = $1 AND topic > $2`, agent, topic.String)
+		if err != nil || !topic.Valid {
+			return topics, err
+		}
+		topics = append(topics, topic.String)
+	}
+}
