@@ -16,9 +16,7 @@ type Message struct {
 	// Topic selects the handler. Order holds for each agent and topic.
 	Topic string
 	Body  []byte
-	// Headers may have 64 entries and 16 KiB in all. A name is made of ASCII
-	// letters, digits, '-', '_' and '.'; a value is UTF-8 without control
-	// characters.
+	// Headers are UTF-8, with at most 64 entries and 16 KiB in all.
 	Headers map[string]string
 
 	// Key makes Send idempotent: sending again with the same agent, topic and

@@ -266,8 +266,8 @@ type Envelope struct {
 	Writer   string                 `protobuf:"bytes,2,opt,name=writer,proto3" json:"writer,omitempty"`
 	Id       string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Headers  map[string]string      `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The time that remains, or 0 for a message that never expires.
-	TtlMs         uint64 `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// The time that remains, which may be negative. Absent if there is no TTL.
+	TtlMs         *int64 `protobuf:"zigzag64,5,opt,name=ttl_ms,json=ttlMs,proto3,oneof" json:"ttl_ms,omitempty"`
 	BodySize      uint32 `protobuf:"varint,6,opt,name=body_size,json=bodySize,proto3" json:"body_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -331,9 +331,9 @@ func (x *Envelope) GetHeaders() map[string]string {
 	return nil
 }
 
-func (x *Envelope) GetTtlMs() uint64 {
-	if x != nil {
-		return x.TtlMs
+func (x *Envelope) GetTtlMs() int64 {
+	if x != nil && x.TtlMs != nil {
+		return *x.TtlMs
 	}
 	return 0
 }
@@ -433,17 +433,18 @@ const file_mail_proto_rawDesc = "" +
 	"\boutcomes\x18\x01 \x03(\v2\x19.holdfast.mail.v1.OutcomeR\boutcomes\"-\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04fate\x18\x02 \x01(\tR\x04fate\"\x81\x02\n" +
+	"\x04fate\x18\x02 \x01(\tR\x04fate\"\x91\x02\n" +
 	"\bEnvelope\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
 	"\x06writer\x18\x02 \x01(\tR\x06writer\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12A\n" +
-	"\aheaders\x18\x04 \x03(\v2'.holdfast.mail.v1.Envelope.HeadersEntryR\aheaders\x12\x15\n" +
-	"\x06ttl_ms\x18\x05 \x01(\x04R\x05ttlMs\x12\x1b\n" +
+	"\aheaders\x18\x04 \x03(\v2'.holdfast.mail.v1.Envelope.HeadersEntryR\aheaders\x12\x1a\n" +
+	"\x06ttl_ms\x18\x05 \x01(\x12H\x00R\x05ttlMs\x88\x01\x01\x12\x1b\n" +
 	"\tbody_size\x18\x06 \x01(\rR\bbodySize\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"s\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_ttl_ms\"s\n" +
 	"\x05Reply\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
@@ -493,6 +494,7 @@ func file_mail_proto_init() {
 		(*Request_Offer)(nil),
 		(*Request_Report)(nil),
 	}
+	file_mail_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,192 @@
+package mailbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// handover is how often a new consumer looks whether the old one has let go of
+// a lane.
+const handover = 50 * time.Millisecond
+
+// A consumer takes the messages of a topic: a dispatcher, or a Reader.
+type consumer interface {
+	wake(l lane, delay time.Duration)
+	stop()
+}
+
+// register makes c the consumer of topic.
+func (b *Mailbox) register(topic string, c consumer) error {
+	if err := names.Topic(topic); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() != nil {
+		return errClosed()
+	}
+	if b.consumers[topic] != nil {
+		return refuse(holdfast.Busy, "the topic %q already has a consumer", topic)
+	}
+	b.consumers[topic] = c
+	return nil
+}
+
+// consumerOf is called with b.mu held. It returns nil if the topic must wait.
+func (b *Mailbox) consumerOf(topic string) consumer {
+	if c := b.consumers[topic]; c != nil || b.fallback == nil {
+		return c
+	}
+	return b.fallback
+}
+
+// announce tells a lane's consumer that it may have messages.
+func (b *Mailbox) announce(l lane) {
+	b.mu.Lock()
+	c := b.consumerOf(l.Topic)
+	b.mu.Unlock()
+	if c != nil {
+		c.wake(l, 0)
+	}
+}
+
+// announceStored announces what is already in the inbox: on one topic, or on
+// all if that is empty.
+func (b *Mailbox) announceStored(ctx context.Context, topic string) error {
+	lanes, err := b.store.InboxLanes(ctx, topic)
+	for _, l := range lanes {
+		b.announce(l)
+	}
+	return err
+}
+
+func (b *Mailbox) announceStoredSoon(topic string) {
+	b.tasks.start(func() {
+		b.insist("looking for waiting messages", func() error { return b.announceStored(b.ctx, topic) })
+	})
+}
+
+// hold gives c a lane to itself, until release. Otherwise it says whether to
+// ask again, which is when an earlier consumer is still finishing its turn.
+func (b *Mailbox) hold(l lane, c consumer) (held, later bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.consumerOf(l.Topic) != c {
+		return false, false
+	}
+	if b.held[l] {
+		return false, true
+	}
+	b.held[l] = true
+	return true, false
+}
+
+func (b *Mailbox) release(l lane) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.held, l)
+}
+
+// A claim asks for the next messages of a lane.
+type claim struct {
+	lane
+	after       int64 // skip those up to this one
+	limit       int
+	as          store.Running
+	maxFailures int // 0 is no limit
+}
+
+// claim counts an attempt on some messages and returns them. The count is on
+// disk before they are seen, so that a repeat after a crash has a higher one.
+// It returns none only if the lane is dry.
+func (b *Mailbox) claim(ctx context.Context, c claim) (letters []store.Letter, err error) {
+	var buried []verdict
+	err = b.update(ctx, func(tx *store.MailTx) {
+		buried = nil
+		for {
+			letters = tx.Incoming(c.lane, c.after, c.limit, batchBytes)
+			if len(letters) == 0 || letters[0].Running == store.NotRunning {
+				break
+			}
+			v := c.afterCrash(letters[0])
+			v.record(tx)
+			if v.fate == "" {
+				// It runs alone, so that another crash blames only this one.
+				letters = []store.Letter{v.letter}
+				break
+			}
+			buried = append(buried, v)
+		}
+		as := c.as
+		if as == store.RunningAlone && len(letters) > 1 {
+			as = store.RunningInBatch
+		}
+		tx.Begin(letters, as)
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.recorded(buried)
+	return letters, nil
+}
+
+// afterCrash judges a letter that an earlier process left running.
+func (c claim) afterCrash(l store.Letter) verdict {
+	const why = "the process ended before the handler's outcome was recorded"
+	if l.Running == store.RunningOnce || c.as == store.RunningOnce {
+		l.Error = why
+		return verdict{letter: l, fate: holdfast.Interrupted}
+	}
+	if l.Running == store.RunningAlone { // it may be what kills the process
+		return failure(l, why, c.maxFailures)
+	}
+	return verdict{letter: l}
+}
+
+// A verdict is the end of one attempt on a letter.
+type verdict struct {
+	letter store.Letter
+	fate   holdfast.Fate // empty if it stays in its lane
+}
+
+func failure(l store.Letter, why string, maxFailures int) verdict {
+	l.Failures++
+	l.Error = why
+	if maxFailures > 0 && l.Failures >= maxFailures {
+		return verdict{l, holdfast.Failed}
+	}
+	return verdict{letter: l}
+}
+
+func (v verdict) record(tx *store.MailTx) {
+	switch v.fate {
+	case holdfast.Handled, holdfast.Expired:
+		tx.Finish(v.letter, v.fate)
+	default:
+		tx.Keep(v.letter, v.fate)
+	}
+}
+
+// recorded follows the commit of some verdicts.
+func (b *Mailbox) recorded(verdicts []verdict) {
+	for _, v := range verdicts {
+		if v.fate == "" {
+			continue
+		}
+		b.counts.ended(v.fate, 1)
+		b.dispatchReports(v.letter.Agent)
+		if l := v.letter; v.fate == holdfast.Failed || v.fate == holdfast.Interrupted {
+			b.log.Error("a message became a dead letter", "id", l.ID, "agent", l.Agent, "topic", l.Topic, "fate", v.fate, "error", l.Error)
+		}
+	}
+}
+
+func expired(l store.Letter) bool { return !l.Expires.IsZero() && !time.Now().Before(l.Expires) }
+
+func message(l store.Letter) holdfast.Message {
+	return holdfast.Message{Agent: l.Agent, Topic: l.Topic, Body: l.Body, Headers: l.Headers, ID: l.ID, Attempt: l.Attempts}
+}

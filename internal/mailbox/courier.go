@@ -1,0 +1,242 @@
+package mailbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/mailbox/mailpb"
+	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+const (
+	// courierStreams is how many exchanges are opened to a peer at once.
+	courierStreams = 4
+	// firstOffer is small because a crowded receiver grants little. Later
+	// offers are twice the last grant.
+	firstOffer = 64
+	// reportRest lets fates gather, so that they do not cost a sync each.
+	reportRest = 20 * time.Millisecond
+)
+
+// reportTopic is the lane of a peer's reports. No message can have it.
+const reportTopic = ""
+
+// A Dialer opens a stream to a peer's [Service].
+type Dialer func(context.Context) (net.Conn, error)
+
+// A courier carries messages and reports to one connected peer.
+type courier struct {
+	rota
+	box   *Mailbox
+	agent string
+	dial  Dialer
+}
+
+// Connect says that a peer has a link, in place of any that it had. The caller
+// calls disconnect when that link ends. Neither blocks.
+func (b *Mailbox) Connect(agent string, dial Dialer) (disconnect func()) {
+	c := &courier{box: b, agent: agent, dial: dial}
+	c.rota = rota{tasks: &b.tasks, limit: courierStreams, turn: c.turn}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if old := b.couriers[agent]; old != nil {
+		old.stop()
+	}
+	b.couriers[agent] = c
+	b.tasks.start(c.resume)
+	return func() {
+		c.stop()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.couriers[agent] == c {
+			delete(b.couriers, agent)
+		}
+	}
+}
+
+// Rescan looks for what another process has queued for a peer.
+func (b *Mailbox) Rescan(agent string) {
+	if c := b.courier(agent); c != nil {
+		b.tasks.start(c.resume)
+	}
+}
+
+func (b *Mailbox) courier(agent string) *courier {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.couriers[agent]
+}
+
+// dispatch says that a lane has something for its peer. If the peer is away,
+// resume will find it.
+func (b *Mailbox) dispatch(l lane) {
+	if c := b.courier(l.Agent); c != nil {
+		c.wake(l, 0)
+	}
+}
+
+func (b *Mailbox) dispatchReports(agent string) { b.dispatch(lane{Agent: agent, Topic: reportTopic}) }
+
+// resume wakes the lanes that filled while the peer was away.
+func (c *courier) resume() {
+	b := c.box
+	b.insist("looking for a backlog", func() error {
+		if b.courier(c.agent) != c {
+			return nil
+		}
+		backlog, err := b.store.Backlog(b.ctx, c.agent)
+		if err != nil {
+			return err
+		}
+		var topics []string
+		if backlog.Messages > 0 {
+			if topics, err = b.store.OutboxTopics(b.ctx, c.agent); err != nil {
+				return err
+			}
+		}
+		delay := pace.Stagger(backlog.Messages, rand.Float64())
+		for _, topic := range topics {
+			c.wake(lane{Agent: c.agent, Topic: topic}, delay)
+		}
+		if backlog.Reports {
+			c.wake(lane{Agent: c.agent, Topic: reportTopic}, delay)
+		}
+		return nil
+	})
+}
+
+func (c *courier) turn(s *seat) next {
+	carry := c.deliver
+	if s.Topic == reportTopic {
+		carry = c.report
+	}
+	n, err := carry(s)
+	if err == nil {
+		s.setbacks = 0
+		return n
+	}
+	s.setbacks++
+	refusal, ok := errors.AsType[*holdfast.Error](err)
+	if !ok {
+		refusal = &holdfast.Error{}
+	}
+	if refusal.Reason != holdfast.Busy {
+		s.window = 1 // what failed for want of room may pass in smaller pieces
+	}
+	switch refusal.Reason {
+	case holdfast.Busy, holdfast.LinkLost, holdfast.Offline, holdfast.Replaced, holdfast.Shutdown, holdfast.Closed:
+		c.box.log.Debug("messages are waiting", "agent", s.Agent, "topic", s.Topic, "reason", refusal.Reason, "error", err)
+	default:
+		if c.box.ctx.Err() == nil {
+			c.box.log.Warn("messages are held up, and stay queued", "agent", s.Agent, "topic", s.Topic, "reason", refusal.Reason, "error", err)
+		}
+	}
+	return again(cooldown(s.setbacks, refusal.RetryAfter))
+}
+
+func (c *courier) open() (*exchange, error) {
+	ctx, cancel := context.WithTimeout(c.box.ctx, patience)
+	defer cancel()
+	conn, err := c.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newExchange(c.box.ctx, conn), nil
+}
+
+// deliver moves one batch. Every batch starts at the lane's oldest message, so
+// whatever becomes of this exchange, the next one cannot overtake it.
+func (c *courier) deliver(s *seat) (next, error) {
+	b := c.box
+	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, cmp.Or(s.window, firstOffer))
+	if err != nil || len(seqs) == 0 {
+		return next{}, err
+	}
+	n, release := b.sending.take(s.Agent, sizes)
+	defer release()
+	if n == 0 {
+		return next{}, refuse(holdfast.Busy, "other large messages are being sent")
+	}
+
+	x, err := c.open()
+	if err != nil {
+		return next{}, err
+	}
+	defer x.close()
+	offer := &mailpb.Offer{Topic: s.Topic, Sizes: sizes[:n]}
+	if n, err = x.ask(&mailpb.Request{Kind: &mailpb.Request_Offer{Offer: offer}}, n); err != nil {
+		return next{}, err
+	}
+	s.window = min(max(2*n, firstOffer), maxBatch)
+	x.allow(total(sizes[:n]))
+
+	letters, err := b.store.Outgoing(b.ctx, s.lane, seqs[n-1])
+	if err != nil || len(letters) == 0 { // they have just expired
+		return again(0), err
+	}
+	if n, err = x.sendBatch(letters); err != nil {
+		return next{}, err
+	}
+	err = b.store.Update(context.Background(), func(tx *store.MailTx) {
+		tx.Dequeue(s.lane, letters[n-1].Seq)
+	})
+	if err == nil {
+		b.counts.delivered.Add(uint64(n))
+	}
+	return again(0), err
+}
+
+// sendBatch returns how many of the letters are on the peer's disk.
+func (x *exchange) sendBatch(letters []store.Letter) (int, error) {
+	for _, l := range letters {
+		e := &mailpb.Envelope{Sequence: uint64(l.Seq), Writer: l.Writer, Id: l.ID, Headers: l.Headers, BodySize: uint32(len(l.Body))}
+		if !l.Expires.IsZero() {
+			e.TtlMs = new(time.Until(l.Expires).Milliseconds())
+		}
+		if err := x.put(e); err != nil {
+			return 0, err
+		}
+		if _, err := x.w.Write(l.Body); err != nil {
+			return 0, err
+		}
+	}
+	return x.ask(&mailpb.Envelope{}, len(letters))
+}
+
+// report tells the peer what became of some of its messages.
+func (c *courier) report(s *seat) (next, error) {
+	b := c.box
+	reports, err := b.store.Reports(b.ctx, s.Agent, cmp.Or(s.window, maxBatch))
+	if err != nil || len(reports) == 0 {
+		return next{}, err
+	}
+	report := new(mailpb.Report)
+	for _, r := range reports {
+		report.Outcomes = append(report.Outcomes, &mailpb.Outcome{Id: r.ID, Fate: string(r.Fate)})
+	}
+
+	x, err := c.open()
+	if err != nil {
+		return next{}, err
+	}
+	defer x.close()
+	n, err := x.ask(&mailpb.Request{Kind: &mailpb.Request_Report{Report: report}}, len(reports))
+	if err != nil {
+		return next{}, err
+	}
+	err = b.store.Update(context.Background(), func(tx *store.MailTx) {
+		tx.DropReports(s.Agent, reports[n-1].Seq)
+	})
+	s.window = min(2*s.window, maxBatch) // 0, which is the most, stays 0
+	if n == maxBatch {
+		return again(0), err
+	}
+	return again(reportRest), err
+}

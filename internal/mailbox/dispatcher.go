@@ -1,0 +1,238 @@
+package mailbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+const (
+	defaultMaxFailures = 15
+	// maxHandlers is how many lanes one handler runs on at once.
+	maxHandlers = 256
+	// A lane's window starts at one message, and doubles up to maxWindow while
+	// the handler gets through it within quickTurn. So a quick handler shares
+	// its syncs, and a slow one has an exact Attempt even after a crash.
+	maxWindow = 256
+	quickTurn = 50 * time.Millisecond
+	// After a pause of every lane they resume within spread, and the one that
+	// caused it comes last, so that it cannot starve them by causing another.
+	spread = 250 * time.Millisecond
+)
+
+// Postponed is a handler's error that is no fault of the message. The message
+// is tried again later, for as long as it takes, even by a handler that is not
+// repeatable: so that one must have done nothing.
+type Postponed struct {
+	Err error
+	// After is the least time to wait.
+	After time.Duration
+	// Everything makes the handler's other lanes wait too.
+	Everything bool
+}
+
+func (p *Postponed) Error() string { return p.Err.Error() }
+
+// Unwrap returns the cause.
+func (p *Postponed) Unwrap() error { return p.Err }
+
+// A dispatcher runs one handler on the lanes that it consumes.
+type dispatcher struct {
+	rota
+	box     *Mailbox
+	handler holdfast.Handler
+	policy  holdfast.HandlerPolicy
+	resumes atomic.Pointer[time.Time] // when a pause of every lane ends
+}
+
+// Handle makes h the consumer of a topic, until Close.
+func (b *Mailbox) Handle(topic string, h holdfast.Handler, options ...holdfast.HandlerOption) error {
+	var policy holdfast.HandlerPolicy
+	for _, option := range options {
+		option(&policy)
+	}
+	if h == nil {
+		return refuse(holdfast.Invalid, "the handler of %q is nil", topic)
+	}
+	if policy.MaxFailures < 0 {
+		return refuse(holdfast.Invalid, "the handler of %q has a negative MaxFailures", topic)
+	}
+	if err := b.register(topic, b.newDispatcher(h, policy)); err != nil {
+		return err
+	}
+	b.announceStoredSoon(topic)
+	return nil
+}
+
+// HandleRest gives h the topics that have no consumer, for as long as they
+// have none. Calls after the first do nothing.
+func (b *Mailbox) HandleRest(h holdfast.Handler) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.fallback == nil {
+		b.fallback = b.newDispatcher(h, holdfast.HandlerPolicy{})
+		b.announceStoredSoon("")
+	}
+}
+
+func (b *Mailbox) newDispatcher(h holdfast.Handler, policy holdfast.HandlerPolicy) *dispatcher {
+	policy.MaxFailures = cmp.Or(policy.MaxFailures, defaultMaxFailures)
+	if policy.NotRepeatable {
+		policy.MaxFailures = 1
+	}
+	d := &dispatcher{box: b, handler: h, policy: policy}
+	d.rota = rota{tasks: &b.tasks, limit: maxHandlers, turn: d.turn}
+	return d
+}
+
+func (d *dispatcher) paused() time.Duration {
+	if t := d.resumes.Load(); t != nil {
+		return max(time.Until(*t), 0)
+	}
+	return 0
+}
+
+func (d *dispatcher) turn(s *seat) next {
+	b := d.box
+	if pause := d.paused(); pause > 0 {
+		return again(pause + rand.N(spread))
+	}
+	held, later := b.hold(s.lane, d)
+	if !held {
+		return next{later, handover}
+	}
+	defer b.release(s.lane)
+
+	c := claim{lane: s.lane, limit: max(s.window, 1), as: store.RunningAlone, maxFailures: d.policy.MaxFailures}
+	if d.policy.NotRepeatable {
+		c.limit, c.as = 1, store.RunningOnce
+	}
+	s.window = 1
+	letters, err := b.claim(b.ctx, c)
+	if err != nil {
+		b.trouble("taking messages for a handler", err)
+		s.setbacks++
+		return again(cooldown(s.setbacks, 0))
+	}
+	if len(letters) == 0 {
+		return next{}
+	}
+
+	// The handler has a goroutine of its own, so that it does not wait for
+	// syncs, and no outcome waits for a later message to be handled.
+	verdicts := make(chan verdict, len(letters))
+	var rest time.Duration
+	go func() {
+		defer close(verdicts)
+		rest = d.run(s, letters, verdicts)
+	}()
+	if !b.settle(verdicts) {
+		return next{}
+	}
+	return again(rest)
+}
+
+// run gives every letter a verdict, and returns how long the lane must rest.
+func (d *dispatcher) run(s *seat, letters []store.Letter, verdicts chan<- verdict) (rest time.Duration) {
+	began := time.Now()
+	for _, l := range letters {
+		var v verdict
+		switch {
+		case rest > 0 || d.box.ctx.Err() != nil || d.paused() > 0:
+			l.Attempts-- // it was claimed, but never seen
+			v = verdict{letter: l}
+		case expired(l):
+			v = verdict{l, holdfast.Expired}
+		default:
+			v, rest = d.judge(s, l, d.call(l))
+		}
+		verdicts <- v
+	}
+	if rest == 0 && time.Since(began) < quickTurn {
+		s.window = min(2*len(letters), maxWindow)
+	}
+	return rest
+}
+
+func (d *dispatcher) call(l store.Letter) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			d.box.log.Error("a handler panicked", "topic", l.Topic, "id", l.ID, "panic", p, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return d.handler(d.box.ctx, message(l))
+}
+
+// judge turns what a handler returned into a verdict and a rest.
+func (d *dispatcher) judge(s *seat, l store.Letter, err error) (verdict, time.Duration) {
+	if err == nil {
+		s.setbacks = 0
+		return verdict{l, holdfast.Handled}, 0
+	}
+	l.Error = clip(err.Error())
+	s.setbacks++
+	if p, ok := errors.AsType[*Postponed](err); ok {
+		rest := cooldown(s.setbacks, p.After)
+		if p.Everything {
+			pause := max(cooldown(1, p.After), d.paused())
+			d.resumes.Store(new(time.Now().Add(pause)))
+			rest = max(rest, pause+2*spread)
+		}
+		d.box.log.Warn("a message is kept for later", "id", l.ID, "agent", l.Agent, "topic", l.Topic, "retry_in", rest.Round(time.Millisecond), "error", err)
+		return verdict{letter: l}, rest
+	}
+	if d.box.ctx.Err() != nil { // Close cut it short
+		if d.policy.NotRepeatable {
+			return verdict{l, holdfast.Interrupted}, 0
+		}
+		return verdict{letter: l}, 0
+	}
+	v := failure(l, l.Error, d.policy.MaxFailures)
+	if v.fate != "" {
+		return v, 0
+	}
+	d.box.log.Warn("a handler failed, and will run again", "id", l.ID, "agent", l.Agent, "topic", l.Topic, "attempt", l.Attempts, "error", err)
+	return v, pace.Redo(v.letter.Failures, rand.Float64())
+}
+
+// settle records verdicts as they come, as many to a sync as are ready. It
+// reports false if the mailbox closed before it had them all on disk.
+func (b *Mailbox) settle(verdicts <-chan verdict) bool {
+	for {
+		var batch []verdict
+		select {
+		case v, ok := <-verdicts:
+			if !ok {
+				return true
+			}
+			batch = append(batch, v)
+		case <-b.abandon:
+			return false
+		}
+		for range len(verdicts) {
+			batch = append(batch, <-verdicts)
+		}
+		// Giving up would run the handler again, which only a crash may cause.
+		ok := b.insist("recording what a handler did", func() error {
+			return b.store.Update(context.Background(), func(tx *store.MailTx) {
+				for _, v := range batch {
+					v.record(tx)
+				}
+			})
+		})
+		if !ok {
+			return false
+		}
+		b.recorded(batch)
+	}
+}

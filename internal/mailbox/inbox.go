@@ -1,0 +1,239 @@
+package mailbox
+
+import (
+	"context"
+	"io"
+	"math"
+	"net"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/mailbox/mailpb"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// maxTTL keeps a peer's TTL from overflowing a Duration. It is two centuries.
+const maxTTL = 200 * 365 * 24 * time.Hour
+
+// Serve answers a stream that a peer opened to [Service], and closes it. Only
+// the Agent and the Tenant of from are used.
+func (b *Mailbox) Serve(from holdfast.Peer, conn net.Conn) {
+	x := newExchange(b.ctx, conn)
+	defer x.close()
+	if !b.tasks.enter() {
+		return
+	}
+	defer b.tasks.running.Done()
+
+	v, err := b.pacer.enter(from)
+	if err != nil {
+		b.counts.busy.Add(1)
+		_ = x.answer(0, err) // either way the peer tries again
+		return
+	}
+	defer v.leave()
+	var request mailpb.Request
+	if err := x.read(&request); err != nil {
+		b.log.Debug("a message stream brought no request", "agent", from.Agent, "error", err)
+		return
+	}
+	var n int
+	switch kind := request.Kind.(type) {
+	case *mailpb.Request_Offer:
+		n, err = b.receive(x, v, lane{Agent: from.Agent, Topic: kind.Offer.Topic}, kind.Offer.Sizes)
+	case *mailpb.Request_Report:
+		n, err = b.learnFates(from.Agent, kind.Report.Outcomes)
+	default:
+		err = refuse(holdfast.Incompatible, "the request is of an unknown kind")
+	}
+	b.noteRefusal(from.Agent, err)
+	_ = x.answer(n, err) // if it is lost, the peer sends again and the marks drop the repeats
+}
+
+func (b *Mailbox) noteRefusal(agent string, err error) {
+	switch holdfast.ReasonOf(err) {
+	case holdfast.Busy:
+		b.counts.busy.Add(1)
+	case holdfast.Quota:
+		b.counts.quota.Add(1)
+		b.log.Warn("no room for messages, which stay with their sender", "agent", agent, "error", err)
+	case holdfast.Protocol, holdfast.Invalid, holdfast.TooLarge, holdfast.Incompatible:
+		b.log.Warn("a peer broke the message protocol", "agent", agent, "error", err)
+	}
+}
+
+// receive grants part of an offer, and stores the batch that follows.
+func (b *Mailbox) receive(x *exchange, v *visit, l lane, sizes []uint32) (int, error) {
+	if err := checkOffer(l.Topic, sizes); err != nil {
+		return 0, err
+	}
+	n, err := b.wouldFit(l, sizes[:min(len(sizes), v.share())])
+	if err != nil {
+		return 0, err
+	}
+	n, release := b.receiving.take(l.Agent, sizes[:n])
+	defer release()
+	if n == 0 {
+		return 0, refuse(holdfast.Busy, "other large messages are being received")
+	}
+	if err := v.wait(b.ctx, n); err != nil {
+		return 0, err
+	}
+	letters, err := x.grant(l, sizes[:n])
+	if err != nil {
+		return 0, err
+	}
+	return b.accept(l, letters)
+}
+
+func checkOffer(topic string, sizes []uint32) error {
+	if len(sizes) == 0 || len(sizes) > maxBatch {
+		return refuse(holdfast.Protocol, "an offer of %d messages", len(sizes))
+	}
+	for _, size := range sizes {
+		if size > maxSize {
+			return refuse(holdfast.TooLarge, "an offer of a message of %d bytes", size)
+		}
+	}
+	return names.Topic(topic)
+}
+
+// wouldFit returns how many messages there is room for, so that a full inbox
+// costs no transfer. The last word is with accept.
+func (b *Mailbox) wouldFit(l lane, sizes []uint32) (int, error) {
+	use, err := b.store.InboxUse(b.ctx, l)
+	if err != nil {
+		b.trouble("granting credit", err)
+		return 0, err
+	}
+	for i, size := range sizes {
+		cost := store.Cost(int64(size))
+		if err := inboxRoom(use, cost, b.cfg.InboxQuota); err != nil {
+			if i == 0 {
+				return 0, err
+			}
+			return i, nil
+		}
+		use = store.InboxUse{Agent: use.Agent + cost, Lane: use.Lane + cost, DiskRoom: use.DiskRoom - cost}
+	}
+	return len(sizes), nil
+}
+
+// inboxRoom decides whether a message fits. A topic may take three quarters of
+// what the peer's other topics leave, so that one which nobody consumes never
+// shuts them out. An empty topic takes a message of any size while the inbox is
+// under its quota, so that no message is too large for ever.
+func inboxRoom(use store.InboxUse, cost, quota int64) error {
+	others := use.Agent - use.Lane
+	switch {
+	case use.Agent >= quota, use.Lane > 0 && use.Lane+cost > (quota-others)/4*3:
+		return refuse(holdfast.Quota, "the receiver's inbox is at its quota for this topic")
+	case cost > use.DiskRoom:
+		return refuse(holdfast.Quota, "the receiver's disk is full")
+	}
+	return nil
+}
+
+// grant gives credit for messages of these sizes, and reads the batch.
+func (x *exchange) grant(l lane, sizes []uint32) ([]store.Letter, error) {
+	// The sender works out what remains of a TTL after this instant, so time
+	// spent on the way, or in a paused link, never lengthens a message's life.
+	granted := time.Now()
+	credit := total(sizes)
+	x.allow(credit)
+	if err := x.answer(len(sizes), nil); err != nil {
+		return nil, err
+	}
+	letters := make([]store.Letter, 0, len(sizes))
+	for {
+		var e mailpb.Envelope
+		if err := x.read(&e); err != nil {
+			return nil, err
+		}
+		if e.Sequence == 0 && len(letters) > 0 {
+			return letters, nil
+		}
+		if err := checkEnvelope(&e); err != nil {
+			return nil, err
+		}
+		size := int64(e.BodySize) + int64(headerBytes(e.Headers))
+		if credit -= size; credit < 0 || len(letters) == len(sizes) {
+			return nil, refuse(holdfast.Protocol, "the batch is larger than its grant")
+		}
+		letter := store.Letter{Lane: l, Seq: int64(e.Sequence), Writer: e.Writer, ID: e.Id, Headers: e.Headers, Body: make([]byte, e.BodySize), Size: size}
+		if e.TtlMs != nil {
+			letter.Expires = granted.Add(time.Duration(min(max(*e.TtlMs, -1), maxTTL.Milliseconds())) * time.Millisecond)
+		}
+		if _, err := io.ReadFull(x.r, letter.Body); err != nil {
+			return nil, err
+		}
+		letters = append(letters, letter)
+	}
+}
+
+func checkEnvelope(e *mailpb.Envelope) error {
+	switch {
+	case e.Sequence == 0 || e.Sequence > math.MaxInt64 || !validID(e.Id) || !validID(e.Writer):
+		return refuse(holdfast.Protocol, "an envelope has a malformed sequence number, writer or ID")
+	case e.BodySize > holdfast.MaxBody:
+		return refuse(holdfast.TooLarge, "a body of %d bytes", e.BodySize)
+	}
+	return checkHeaders(e.Headers)
+}
+
+// accept stores the letters that are above their writer's mark and advances
+// the marks, in one transaction. It returns how many letters, from the first
+// on, the sender may forget.
+func (b *Mailbox) accept(l lane, letters []store.Letter) (int, error) {
+	var taken, repeats int
+	var refusal error
+	err := b.store.Update(context.Background(), func(tx *store.MailTx) {
+		taken, repeats, refusal = 0, 0, nil
+		for _, letter := range letters {
+			if letter.Seq <= tx.Mark(l, letter.Writer) {
+				repeats++
+			} else if refusal = inboxRoom(tx.InboxUse(l), store.Cost(letter.Size), b.cfg.InboxQuota); refusal == nil {
+				tx.Receive(letter)
+			} else {
+				break
+			}
+			taken++
+		}
+	})
+	if err != nil {
+		b.trouble("storing messages", err)
+		return 0, err
+	}
+	if taken == 0 {
+		return 0, refusal
+	}
+	b.counts.received.Add(uint64(taken - repeats))
+	b.counts.duplicates.Add(uint64(repeats))
+	b.announce(l)
+	for _, letter := range letters[:taken] {
+		b.watchExpiry(letter)
+	}
+	return taken, nil
+}
+
+// learnFates records a peer's report on messages that were sent to it.
+func (b *Mailbox) learnFates(agent string, outcomes []*mailpb.Outcome) (int, error) {
+	if len(outcomes) == 0 || len(outcomes) > maxBatch {
+		return 0, refuse(holdfast.Protocol, "a report of %d outcomes", len(outcomes))
+	}
+	err := b.store.Update(context.Background(), func(tx *store.MailTx) {
+		for _, o := range outcomes {
+			switch fate := holdfast.Fate(o.Fate); fate {
+			case holdfast.Delivered, holdfast.Handled, holdfast.Failed, holdfast.Expired, holdfast.Interrupted:
+				if validID(o.Id) {
+					tx.SetFate(agent, o.Id, fate)
+				}
+			}
+		}
+	})
+	if err != nil {
+		b.trouble("recording fates", err)
+	}
+	return len(outcomes), err
+}

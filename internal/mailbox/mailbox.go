@@ -1,0 +1,203 @@
+// Package mailbox moves durable messages between an agent and its gateway. The
+// same code runs on both sides:
+//
+//	Send → outbox → a stream → the peer's inbox → handler
+//	Fate ← fates  ← a stream ← the peer's reports
+//
+// The database is the only queue. Memory holds no more than which lanes may
+// have work, and a few batches in passing.
+//
+// Peers are known by agent name. An agent's one peer, its gateway, has the
+// empty name.
+package mailbox
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// Service is the name of the streams that carry messages.
+const Service = ".mail"
+
+// DefaultQuota is the default size of an outbox, and of an inbox.
+const DefaultQuota = 1 << 30
+
+// closeGrace is how long Close waits for handlers whose context has ended. It
+// cannot wait for ever: a handler may be the one that called Close.
+const closeGrace = 5 * time.Second
+
+// Config configures a [Mailbox]. Only Store is required.
+type Config struct {
+	Store *store.Mail
+	Log   *slog.Logger
+	// OutboxQuota and InboxQuota are in bytes, for each peer.
+	OutboxQuota, InboxQuota int64
+	// Rates pace what arrives.
+	Rates Rates
+}
+
+// A lane is the unit of order: one peer's messages on one topic.
+type lane = store.Lane
+
+// Mailbox is one process's outboxes and inboxes.
+type Mailbox struct {
+	cfg   Config
+	store *store.Mail
+	log   *slog.Logger
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	abandon chan struct{} // closed when Close has run out of patience
+	tasks   tasks
+
+	pacer              *pacer
+	sending, receiving budget
+	expiring           chan struct{} // tells the sweeper of a new TTL
+	counts             counts
+
+	mu        sync.Mutex
+	couriers  map[string]*courier // by agent, while it is connected
+	consumers map[string]consumer // by topic
+	fallback  *dispatcher
+	held      map[lane]bool // lanes that a consumer is working on
+}
+
+// New starts a mailbox.
+func New(cfg Config) *Mailbox {
+	cfg.OutboxQuota = cmp.Or(cfg.OutboxQuota, DefaultQuota)
+	cfg.InboxQuota = cmp.Or(cfg.InboxQuota, DefaultQuota)
+	b := &Mailbox{
+		cfg:       cfg,
+		store:     cfg.Store,
+		log:       logs.Limit(cfg.Log),
+		abandon:   make(chan struct{}),
+		pacer:     newPacer(cfg.Rates),
+		expiring:  make(chan struct{}, 1),
+		couriers:  map[string]*courier{},
+		consumers: map[string]consumer{},
+		held:      map[lane]bool{},
+	}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.tasks.start(b.sweep)
+	return b
+}
+
+// Close ends exchanges and handlers, and returns once it has recorded how they
+// ended. It leaves the store open.
+func (b *Mailbox) Close() {
+	b.cancel()
+	if b.tasks.refuse() {
+		defer time.AfterFunc(closeGrace, func() { close(b.abandon) }).Stop()
+	}
+	b.mu.Lock()
+	for _, c := range b.couriers {
+		c.stop()
+	}
+	for _, c := range b.consumers {
+		c.stop()
+	}
+	if b.fallback != nil {
+		b.fallback.stop()
+	}
+	b.mu.Unlock()
+	b.tasks.running.Wait()
+}
+
+// update runs fn in a synced transaction, unless the mailbox is closed.
+func (b *Mailbox) update(ctx context.Context, fn func(*store.MailTx)) error {
+	if !b.tasks.enter() {
+		return errClosed()
+	}
+	defer b.tasks.running.Done()
+	return b.store.Update(ctx, fn)
+}
+
+// insist calls use, which uses the store, until it succeeds or the mailbox is
+// closed. It calls it at least once.
+func (b *Mailbox) insist(doing string, use func() error) bool {
+	for failures := 1; ; failures++ {
+		err := use()
+		if err == nil {
+			return true
+		}
+		b.trouble(doing, err)
+		if sleep(b.ctx, cooldown(failures, 0)) != nil {
+			return false
+		}
+	}
+}
+
+// trouble logs a failure of the store that will be tried again.
+func (b *Mailbox) trouble(doing string, err error) {
+	if b.ctx.Err() == nil {
+		b.log.Error("the message database failed", "while", doing, "error", err)
+	}
+}
+
+func errClosed() error { return &holdfast.Error{Reason: holdfast.Closed} }
+
+// tasks is a WaitGroup that can refuse newcomers.
+type tasks struct {
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	closed bool
+}
+
+func (t *tasks) enter() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.running.Add(1)
+	}
+	return !t.closed
+}
+
+func (t *tasks) start(task func()) {
+	if t.enter() {
+		go func() {
+			defer t.running.Done()
+			task()
+		}()
+	}
+}
+
+// refuse reports whether this was the first call.
+func (t *tasks) refuse() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first := !t.closed
+	t.closed = true
+	return first
+}
+
+func cooldown(setbacks int, asked time.Duration) time.Duration {
+	return pace.Cooldown(setbacks, asked, rand.Float64())
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// poke leaves a signal in c, which has room for one.
+func poke(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,72 @@
+package mailbox
+
+import (
+	"context"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// Ack marks waiting messages as handled. It returns the IDs that are not
+// waiting, as do Retry and Drop those that are not dead letters.
+func (b *Mailbox) Ack(ctx context.Context, ids []string) (unknown []string, err error) {
+	letters, unknown, err := b.amend(ctx, ids, false, func(tx *store.MailTx, l store.Letter) { tx.Finish(l, holdfast.Handled) })
+	b.counts.ended(holdfast.Handled, len(letters))
+	return unknown, err
+}
+
+// Retry puts dead letters at the end of their lanes, with no failures and no TTL.
+func (b *Mailbox) Retry(ctx context.Context, ids []string) (unknown []string, err error) {
+	letters, unknown, err := b.amend(ctx, ids, true, (*store.MailTx).Revive)
+	for _, l := range letters {
+		b.announce(l.Lane)
+	}
+	return unknown, err
+}
+
+// Drop deletes dead letters. Their fates stay as they are.
+func (b *Mailbox) Drop(ctx context.Context, ids []string) (unknown []string, err error) {
+	_, unknown, err = b.amend(ctx, ids, true, func(tx *store.MailTx, l store.Letter) { tx.Finish(l, "") })
+	return unknown, err
+}
+
+// DeadLetters calls visit for each dead letter, without its body.
+func (b *Mailbox) DeadLetters(ctx context.Context, visit func(DeadLetter) error) error {
+	for last := (store.Letter{}); ; {
+		page, err := b.store.DeadLetters(ctx, last, maxBatch)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, l := range page {
+			if err := visit(DeadLetter{l.ID, l.Agent, l.Topic, l.Dead, l.Attempts, l.Error, l.Size, l.Received}); err != nil {
+				return err
+			}
+		}
+		last = page[len(page)-1]
+	}
+}
+
+// Totals returns how many messages are stored.
+func (b *Mailbox) Totals(ctx context.Context) (store.Totals, error) { return b.store.Totals(ctx) }
+
+func (b *Mailbox) amend(ctx context.Context, ids []string, dead bool, change func(*store.MailTx, store.Letter)) (changed []store.Letter, unknown []string, err error) {
+	err = b.update(ctx, func(tx *store.MailTx) {
+		changed, unknown = nil, nil
+		for _, id := range ids {
+			l, ok := tx.FindIncoming(id, dead)
+			if !ok {
+				unknown = append(unknown, id)
+				continue
+			}
+			change(tx, l)
+			changed = append(changed, l)
+		}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, l := range changed {
+		b.dispatchReports(l.Agent)
+	}
+	return changed, unknown, nil
+}

@@ -1,0 +1,120 @@
+package mailbox
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// A Reader consumes a topic by asking for messages. It returns each one once,
+// and what is not acknowledged with [Mailbox.Ack] goes to the next consumer.
+type Reader struct {
+	box    *Mailbox
+	topic  string
+	cursor map[string]int64 // by agent, the last message returned
+	woken  chan struct{}
+
+	mu     sync.Mutex
+	queue  []lane // those that may have messages
+	queued map[lane]bool
+}
+
+// Read returns the consumer of a topic, which the caller must close.
+func (b *Mailbox) Read(ctx context.Context, topic string) (*Reader, error) {
+	r := &Reader{box: b, topic: topic, cursor: map[string]int64{}, woken: make(chan struct{}, 1), queued: map[lane]bool{}}
+	if err := b.register(topic, r); err != nil {
+		return nil, err
+	}
+	if err := b.announceStored(ctx, topic); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Close frees the topic for another consumer.
+func (r *Reader) Close() {
+	b := r.box
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.consumers[r.topic] == r {
+		delete(b.consumers, r.topic)
+		b.announceStoredSoon(r.topic)
+	}
+}
+
+// Next returns some messages of one agent, in order. If none are waiting it
+// returns none, or with follow waits for some. It is not for concurrent use.
+func (r *Reader) Next(ctx context.Context, follow bool) ([]holdfast.Message, error) {
+	for {
+		if r.box.ctx.Err() != nil {
+			return nil, errClosed()
+		}
+		if l, ok := r.pop(); ok {
+			if messages, err := r.take(ctx, l); err != nil || len(messages) > 0 {
+				return messages, err
+			}
+			continue
+		}
+		if !follow {
+			return nil, nil
+		}
+		select {
+		case <-r.woken:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *Reader) take(ctx context.Context, l lane) ([]holdfast.Message, error) {
+	held, later := r.box.hold(l, r)
+	if later {
+		r.wake(l, 0)
+		return nil, sleep(ctx, handover)
+	}
+	if !held {
+		return nil, errClosed()
+	}
+	defer r.box.release(l)
+
+	// They are not marked as running: to look at a message must not interrupt it.
+	letters, err := r.box.claim(ctx, claim{lane: l, after: r.cursor[l.Agent], limit: maxWindow, as: store.NotRunning})
+	if err != nil || len(letters) > 0 {
+		r.wake(l, 0)
+	}
+	var messages []holdfast.Message
+	for _, letter := range letters {
+		r.cursor[l.Agent] = letter.Seq
+		if !expired(letter) { // the sweeper takes the others
+			messages = append(messages, message(letter))
+		}
+	}
+	return messages, err
+}
+
+func (r *Reader) wake(l lane, _ time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.queued[l] {
+		r.queued[l] = true
+		r.queue = append(r.queue, l)
+	}
+	poke(r.woken)
+}
+
+func (r *Reader) stop() { poke(r.woken) }
+
+func (r *Reader) pop() (l lane, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.queue) == 0 {
+		return l, false
+	}
+	l, r.queue = r.queue[0], r.queue[1:]
+	delete(r.queued, l)
+	return l, true
+}
