@@ -1,0 +1,115 @@
+// Package program handles messages by running a program on each, with the body
+// on its standard input and no shell in between.
+package program
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/mailbox"
+)
+
+const (
+	// DefaultTimeout keeps a program that hangs from holding its topic for ever.
+	DefaultTimeout = time.Hour
+	// grace is how long a program has to exit after it is asked to. It is less
+	// than the time for which a closing mailbox waits.
+	grace = 3 * time.Second
+	// maxComplaint is how much of the end of standard error explains a failure.
+	maxComplaint = 160
+)
+
+// A Program consumes a topic. Exit status 0 acknowledges a message.
+type Program struct {
+	// Command is the program and its arguments. No part of a message is added.
+	Command []string
+	// Repeatable lets it run again on a message after a failure or a crash.
+	Repeatable bool
+	// Timeout ends a run, as a failure. Zero is DefaultTimeout.
+	Timeout time.Duration
+}
+
+// Check reports whether the program can be found.
+func (p Program) Check() error {
+	if len(p.Command) == 0 {
+		return errors.New("no program is named")
+	}
+	_, err := exec.LookPath(p.Command[0])
+	return err
+}
+
+// Options returns the options with which Handle must be registered.
+func (p Program) Options() []holdfast.HandlerOption {
+	if p.Repeatable {
+		return nil
+	}
+	return []holdfast.HandlerOption{holdfast.NotRepeatable()}
+}
+
+// Handle is a [holdfast.Handler].
+func (p Program) Handle(ctx context.Context, m holdfast.Message) error {
+	timeout := cmp.Or(p.Timeout, DefaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	var complaint tail
+	cmd := exec.CommandContext(ctx, p.Command[0], p.Command[1:]...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(m.Body), &complaint
+	cmd.Env = append(os.Environ(), environment(m)...)
+	cmd.WaitDelay = grace
+	confine(cmd)
+
+	// Linux ties a child to the thread that started it, not to the process.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cmd.Start(); err != nil {
+		return &mailbox.Postponed{Err: fmt.Errorf("start the program: %w", err)}
+	}
+	err := cmd.Wait()
+	if ctx.Err() != nil {
+		killRest(cmd)
+	}
+	switch {
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // it left a child of its own running
+		return nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("the program was stopped after %s", timeout)
+	case len(bytes.TrimSpace(complaint)) > 0:
+		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(complaint))
+	}
+	return err
+}
+
+// environment puts all headers in one variable, so that a sender cannot choose
+// a variable's name.
+func environment(m holdfast.Message) []string {
+	headers := []byte("{}")
+	if len(m.Headers) > 0 {
+		headers, _ = json.Marshal(m.Headers) // strings always encode
+	}
+	return []string{
+		"HOLDFAST_MESSAGE_ID=" + m.ID,
+		"HOLDFAST_MESSAGE_TOPIC=" + m.Topic,
+		"HOLDFAST_MESSAGE_ATTEMPT=" + strconv.Itoa(m.Attempt),
+		"HOLDFAST_MESSAGE_HEADERS=" + string(headers),
+	}
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	all := append(*t, p...) //nolint:gocritic // only its end is kept
+	*t = append((*t)[:0], all[max(len(all)-maxComplaint, 0):]...)
+	return len(p), nil
+}
