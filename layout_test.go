@@ -22,7 +22,7 @@ var groups = [][]string{
 	{
 		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/control",
 		"internal/dashboard", "internal/installation", "internal/link", "internal/mailbox",
-		"internal/monitor", "internal/program", "internal/publish", "internal/webhook",
+		"internal/monitor", "internal/program", "internal/publish", "internal/witness", "internal/webhook",
 	},
 	{
 		"internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
@@ -38,7 +38,7 @@ var groups = [][]string{
 }
 
 var (
-	gatewayOnly = []string{"gateway", "github.com/jackc/pgx", "github.com/prometheus"}
+	gatewayOnly = []string{"gateway", "github.com/jackc/pgx", "github.com/prometheus", "internal/monitor", "internal/alert"}
 	testOnly    = []string{"internal/rig", "internal/simnet", "internal/testenv"}
 )
 
@@ -46,7 +46,9 @@ var (
 var forbidden = map[string][]string{
 	"agent":              gatewayOnly,
 	"cmd/holdfast-agent": gatewayOnly,
+	"gateway":            {"internal/publish", "internal/alert"},
 	"cmd/holdfast":       testOnly,
+	"internal/witness":   {"internal/pki", "internal/link", "internal/store"},
 	"internal/edge":      {"internal/pki", "internal/link", "internal/store"},
 }
 

@@ -19,6 +19,9 @@ type Peer struct {
 	// Measured is the socket's own peer: an edge, unless the client came
 	// directly.
 	Measured netip.AddrPort
+	// Local says that the header marked the connection as the edge's own, such
+	// as a health check. It is a claim too, and comes without an address.
+	Local bool
 
 	// SNI is the server name that the client asked for, and ALPN the protocol
 	// that was agreed.

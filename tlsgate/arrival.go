@@ -148,6 +148,7 @@ func (a *arrival) readHeader(policy Policy) error {
 		return err
 	}
 
+	a.peer.Local = policy != Direct && header.Local
 	if policy != Direct && header.Source.IsValid() {
 		a.peer.Claimed = header.Source
 		a.l.room.claim(a.ticket, header.Source.Addr())

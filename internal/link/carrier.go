@@ -19,6 +19,7 @@ type Carrier struct {
 	socket *socket
 	writer sync.WaitGroup
 	header [wire.HeaderSize]byte // the read loop's scratch space
+	notes  notes
 
 	// The link's mutex guards the rest.
 	err      error // why it was retired

@@ -91,6 +91,8 @@ func (c *Carrier) onCarrierFrame(t wire.Type, payload []byte) error {
 		return c.onAttach(payload)
 	case wire.TypeGoAway:
 		return c.onGoAway(payload)
+	case wire.TypeAdvice, wire.TypeSightings:
+		c.notes.receive(t, payload)
 	case wire.TypeHello, wire.TypeEnrol, wire.TypeEnrolled:
 		return wire.Violation("%v frame on an attached carrier", t)
 	}

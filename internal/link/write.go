@@ -72,6 +72,7 @@ func (c *Carrier) gather(batch []*frame) []*frame {
 		return batch
 	}
 
+	batch = c.notes.gather(batch)
 	var scratch [8]byte
 	if c.sendPong {
 		batch = append(batch, carrierFrame(wire.TypePong, nil))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 )
 
 // ErrExists reports that an edge's name or address is taken.
@@ -31,7 +32,22 @@ type Edge struct {
 	Site        string           `json:"site"`
 	Verifier    bool             `json:"verifier"`
 	ProxyHeader ProxyHeader      `json:"proxy_header"`
+
+	// These have their own setters, and are ignored when an edge is stored.
+	Proven      []netip.AddrPort `json:"proven,omitempty"` // the addresses through which a probe has succeeded
+	Drain       Drain            `json:"drain,omitzero"`
+	LastVerdict string           `json:"-"`
 }
+
+// Drain is the period over which an edge's agents are moved off it. The edge
+// stays drained afterwards. The zero value means that it is in service.
+type Drain struct {
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+}
+
+// IsZero reports whether the edge is in service.
+func (d Drain) IsZero() bool { return d.From.IsZero() }
 
 // AddEdge stores e, or fails with [ErrExists].
 func (g *Gateway) AddEdge(ctx context.Context, e Edge) error {
@@ -45,23 +61,52 @@ func (g *Gateway) AddEdge(ctx context.Context, e Edge) error {
 		if err != nil {
 			return err
 		}
-		for _, address := range e.Addresses {
-			if err := claimAddress(ctx, tx, e.Name, address); err != nil {
-				return err
-			}
-		}
-		for _, source := range e.Sources {
-			if _, err := tx.ExecContext(ctx, `INSERT INTO edge_sources (edge, source) VALUES ($1, $2)`, e.Name, source.String()); err != nil {
-				return err
-			}
-		}
-		for _, route := range e.Routes {
-			if _, err := tx.ExecContext(ctx, `INSERT INTO edge_routes (edge, route) VALUES ($1, $2)`, e.Name, route); err != nil {
-				return err
-			}
-		}
-		return nil
+		return insertParts(ctx, tx, e)
 	}))
+}
+
+// UpdateEdge replaces the edge of e's name, or fails with [ErrNotFound] or
+// [ErrExists]. Addresses that it keeps stay proven.
+func (g *Gateway) UpdateEdge(ctx context.Context, e Edge) error {
+	return failed("change edge "+e.Name, g.Write(ctx, func(tx *sql.Tx) error {
+		err := mustAffect(tx.ExecContext(ctx, `UPDATE edges SET site = $2, verifier = $3, proxy_header = $4 WHERE name = $1`,
+			e.Name, e.Site, e.Verifier, e.ProxyHeader))
+		if err != nil {
+			return err
+		}
+		kept := " "
+		for _, address := range e.Addresses {
+			kept += address.String() + " "
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM edge_addresses WHERE edge = $1 AND $2 NOT LIKE '% ' || address || ' %'`, e.Name, kept); err != nil {
+			return err
+		}
+		for _, table := range []string{"edge_sources", "edge_routes"} {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE edge = $1`, e.Name); err != nil {
+				return err
+			}
+		}
+		return insertParts(ctx, tx, e)
+	}))
+}
+
+func insertParts(ctx context.Context, tx *sql.Tx, e Edge) error {
+	for _, address := range e.Addresses {
+		if err := claimAddress(ctx, tx, e.Name, address); err != nil {
+			return err
+		}
+	}
+	for _, source := range e.Sources {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO edge_sources (edge, source) VALUES ($1, $2)`, e.Name, source.String()); err != nil {
+			return err
+		}
+	}
+	for _, route := range e.Routes {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO edge_routes (edge, route) VALUES ($1, $2)`, e.Name, route); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func claimAddress(ctx context.Context, tx *sql.Tx, edge string, address netip.AddrPort) error {
@@ -88,9 +133,10 @@ func (g *Gateway) RemoveEdge(ctx context.Context, name string) error {
 func (g *Gateway) Edges(ctx context.Context) ([]Edge, error) {
 	// One statement sees one moment, whatever other processes are changing.
 	const query = `
-		SELECT name, site, verifier, proxy_header, kind, value
+		SELECT name, site, verifier, proxy_header, verdict, drain_from, drain_until, kind, value
 		FROM edges JOIN (
 			SELECT edge, 'address' AS kind, address AS value FROM edge_addresses
+			UNION ALL SELECT edge, 'proven', address FROM edge_addresses WHERE proven
 			UNION ALL SELECT edge, 'source', source FROM edge_sources
 			UNION ALL SELECT edge, 'route', route FROM edge_routes
 		) AS parts ON parts.edge = edges.name
@@ -99,9 +145,11 @@ func (g *Gateway) Edges(ctx context.Context) ([]Edge, error) {
 	err := g.eachRow(ctx, query, func(row scanner) error {
 		var e Edge
 		var kind, value string
-		if err := row.Scan(&e.Name, &e.Site, &e.Verifier, &e.ProxyHeader, &kind, &value); err != nil {
+		var from, until sql.NullInt64
+		if err := row.Scan(&e.Name, &e.Site, &e.Verifier, &e.ProxyHeader, &e.LastVerdict, &from, &until, &kind, &value); err != nil {
 			return err
 		}
+		e.Drain = Drain{From: timeOf(from), Until: timeOf(until)}
 		if len(edges) == 0 || edges[len(edges)-1].Name != e.Name {
 			edges = append(edges, e)
 		}
@@ -122,6 +170,10 @@ func (e *Edge) addPart(kind, value string) error {
 	case "address":
 		address, err := netip.ParseAddrPort(value)
 		e.Addresses = append(e.Addresses, address)
+		return err
+	case "proven":
+		address, err := netip.ParseAddrPort(value)
+		e.Proven = append(e.Proven, address)
 		return err
 	case "source":
 		source, err := netip.ParseAddr(value)

@@ -64,8 +64,8 @@ func OpenGateway(ctx context.Context, path string) (*Gateway, error) {
 type scanner interface{ Scan(dest ...any) error }
 
 // eachRow calls visit for every row of query.
-func (db *DB) eachRow(ctx context.Context, query string, visit func(scanner) error) error {
-	rows, err := db.QueryContext(ctx, query)
+func (db *DB) eachRow(ctx context.Context, query string, visit func(scanner) error, args ...any) error {
+	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ const (
 	TypeGoAway
 	TypeEnrol
 	TypeEnrolled
+	TypeAdvice
+	TypeSightings
 )
 
 // Frames that belong to a stream, and are counted and replayed.
@@ -62,6 +64,7 @@ func (t Type) Counted() bool { return t&0x80 != 0 }
 var typeNames = map[Type]string{
 	TypeHello: "HELLO", TypeAttach: "ATTACH", TypeAck: "ACK", TypePing: "PING", TypePong: "PONG",
 	TypeGoAway: "GOAWAY", TypeEnrol: "ENROL", TypeEnrolled: "ENROLLED",
+	TypeAdvice: "ADVICE", TypeSightings: "SIGHTINGS",
 	TypeOpen: "OPEN", TypeData: "DATA", TypeCredit: "CREDIT", TypeFin: "FIN", TypeReset: "RESET",
 }
 

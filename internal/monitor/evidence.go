@@ -1,0 +1,144 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/internal/wire"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+// An edge is what the monitor remembers of one. The monitor's mutex guards it.
+// Snapshots share its slices, so those are replaced or appended to, never edited.
+type edge struct {
+	store.Edge
+	verdict.Verdict
+	since time.Time
+
+	seenBy  map[string]Sight // by witness
+	history []Sample
+	report  Report
+	turn    int // counts its assignments
+
+	vouched time.Time // when the gateway's probe last arrived through it with a header
+	tried   time.Time // when it was last probed because a report did not count
+}
+
+func newEdge(stored store.Edge) *edge {
+	e := &edge{Edge: stored, seenBy: make(map[string]Sight)}
+	if json.Unmarshal([]byte(stored.LastVerdict), &e.Verdict) != nil {
+		e.Verdict = verdict.Verdict{}
+	}
+	return e
+}
+
+func (e *edge) has(address netip.AddrPort) bool { return slices.Contains(e.Addresses, address) }
+
+// sumUp turns one round's results into one for e, if any concern it. DNS hands
+// out every proven address, so the failure of any is the edge's. An address that
+// has never worked is not published, and speaks only if there is no other.
+func (e *edge) sumUp(results []witness.Result) (sum witness.Result, ok bool) {
+	for _, r := range results {
+		if e.has(r.Addr) && r.Failure == "" && !slices.Contains(e.Proven, r.Addr) {
+			e.Proven = append(slices.Clip(e.Proven), r.Addr)
+		}
+	}
+	for _, r := range results {
+		counts := e.has(r.Addr) && (len(e.Proven) == 0 || slices.Contains(e.Proven, r.Addr))
+		if counts && (!ok || sum.Failure == "" && r.Failure != "") {
+			sum, ok = r, true
+		}
+	}
+	return sum, ok
+}
+
+// record adds a witness's probe of e.
+func (m *Monitor) record(e *edge, by string, r witness.Result, now time.Time) Sample {
+	last := e.seenBy[by]
+	if now.Sub(last.At) > m.pace.horizon() {
+		last.Failures = 0
+	}
+	sample := sampleOf(r, now)
+	e.seenBy[by] = Sight{Sample: sample, Failures: last.Failures.After(r.Failure == "")}
+	return sample
+}
+
+func sampleOf(r witness.Result, now time.Time) Sample {
+	return Sample{
+		At: now, Addr: r.Addr,
+		Connect: millis(max(r.Connect, 0)), Handshake: millis(max(r.Handshake, 0)),
+		Failure: wire.Text(r.Failure, witness.MaxFailure),
+	}
+}
+
+// touch notes that the gateway is in contact with an edge.
+func (m *Monitor) touch(now time.Time) {
+	if m.cutOff(now) {
+		m.settled = now.Add(m.pace.settling())
+	}
+	m.contact = now
+}
+
+// cutOff becomes true before any evidence is old enough to lapse.
+func (m *Monitor) cutOff(now time.Time) bool { return now.Sub(m.contact) > m.pace.rounds(1) }
+
+// distrust says why e's reports do not count, or nothing if they do. Through an
+// edge that sends no header, any client could pass itself off as the edge.
+func (m *Monitor) distrust(e *edge, now time.Time) string {
+	for _, source := range e.Sources {
+		if now.Sub(m.doubts[source]) < doubtFor {
+			return fmt.Sprintf("traffic has come from %v without a PROXY header", source)
+		}
+	}
+	if now.Sub(e.vouched) > max(proofFor, m.pace.silence()) {
+		return "no probe by the gateway has lately come through it with a PROXY header"
+	}
+	return ""
+}
+
+// silence is [verdict.Edge.Silence].
+func (m *Monitor) silence(e *edge, now time.Time) string {
+	switch why := m.distrust(e, now); {
+	case len(e.Proven) == 0:
+		return "no probe through it has succeeded yet"
+	case e.report.At.IsZero() && (why == "" || e.ProxyHeader == store.ProxyOff):
+		return "it has sent no report, so it has no metrics"
+	case !e.report.At.IsZero() && now.Sub(e.report.At) > m.pace.silence() && why == "":
+		return "its metrics are stale: its reporter does not answer"
+	case why != "":
+		return "no report from it can count: " + why
+	}
+	return ""
+}
+
+// evidence gathers what is recent.
+func (m *Monitor) evidence(now time.Time, settling bool, carriers map[string]int) verdict.Evidence {
+	ev := verdict.Evidence{GatewaySite: m.cfg.Site, Runs: make(map[verdict.Path]verdict.Run)}
+	heard := map[string]bool{verdict.Gateway: true}
+	for _, e := range m.edges {
+		facts := verdict.Edge{
+			Name: e.Name, Site: e.Site, Sources: e.Sources, Verifier: e.Verifier, Draining: !e.Drain.IsZero(),
+			Silence: m.silence(e, now), Fault: e.seenBy[e.Name].Failure, InUse: carriers[e.Name] > 0,
+		}
+		if settling {
+			facts.Before = e.Verdict
+		}
+		ev.Edges = append(ev.Edges, facts)
+		heard[e.Name] = facts.Silence == ""
+	}
+	for _, e := range m.edges {
+		for by, sight := range e.seenBy {
+			if _, registered := heard[by]; !registered {
+				delete(e.seenBy, by)
+			} else if heard[by] && now.Sub(sight.At) <= m.pace.horizon() {
+				ev.Runs[verdict.Path{From: by, To: e.Name}] = sight.Failures
+			}
+		}
+	}
+	return ev
+}

@@ -1,0 +1,228 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"math"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/internal/wire"
+)
+
+const (
+	// adviceFor outlasts a gateway's restart. Advice that still holds is repeated
+	// well before it expires.
+	adviceFor    = 10 * time.Minute
+	adviceRepeat = adviceFor / 3
+)
+
+// A Seat is the monitor's record of one live carrier.
+type Seat struct {
+	fleet   *fleet
+	peer    holdfast.Peer
+	dialled netip.AddrPort
+	tell    func(*wire.Advice)
+
+	advised bool // its last advice was not empty; guarded by fleet.advising
+	// probes says whether each edge, known by its first address, answered the
+	// agent. It is guarded by fleet.mu.
+	probes map[netip.AddrPort]bool
+}
+
+// A way is how a carrier came: by the agent's word, and by the socket's.
+type way struct {
+	dialled netip.AddrPort
+	source  netip.Addr
+}
+
+// fleet keeps running counts, so that a snapshot costs the same with any number
+// of agents. Its mutex may be taken inside the monitor's.
+type fleet struct {
+	// advising keeps advice in order. It is held, outside mu, while seats are told.
+	advising sync.Mutex
+
+	mu       sync.Mutex
+	seats    map[*Seat]struct{}
+	ways     map[way]int
+	reach    map[netip.AddrPort]map[string]Reach // by address and tenant
+	snapshot *Snapshot                           // that advice comes from
+	warnings []warning
+	repeatAt time.Time
+}
+
+// A warning is an edge that agents should avoid.
+type warning struct {
+	addresses []netip.AddrPort
+	routes    []string
+	drain     store.Drain // zero if it is only to be tried last
+}
+
+// Seat records a carrier that has attached, until [Seat.Leave]. Tell is called
+// with advice for its agent, now and whenever that changes, and must not block.
+func (m *Monitor) Seat(peer holdfast.Peer, dialled netip.AddrPort, tell func(*wire.Advice)) *Seat {
+	f := &m.fleet
+	s := &Seat{fleet: f, peer: peer, dialled: dialled, tell: tell}
+	f.advising.Lock()
+	defer f.advising.Unlock()
+	f.mu.Lock()
+	if f.seats == nil {
+		f.seats, f.ways, f.reach = make(map[*Seat]struct{}), make(map[way]int), make(map[netip.AddrPort]map[string]Reach)
+	}
+	f.seats[s] = struct{}{}
+	f.ways[s.way()]++
+	f.mu.Unlock()
+	// Even empty advice is sent, to cancel what an earlier carrier brought.
+	s.advised = true
+	s.advise()
+	return s
+}
+
+func (s *Seat) way() way { return way{s.dialled, s.peer.Measured.Addr()} }
+
+// Leave forgets the carrier, and what its agent said.
+func (s *Seat) Leave() {
+	f := s.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, seated := f.seats[s]; !seated {
+		return
+	}
+	delete(f.seats, s)
+	if f.ways[s.way()]--; f.ways[s.way()] == 0 {
+		delete(f.ways, s.way())
+	}
+	s.tally(-1)
+}
+
+// Probed replaces what the agent has found out about the edges. Addresses that
+// are not registered are ignored.
+func (s *Seat) Probed(sightings *wire.Sightings) {
+	answered, failed := wire.ParseList(sightings.Reached), wire.ParseList(sightings.Failed)
+	f := s.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, seated := f.seats[s]; !seated {
+		return
+	}
+	s.tally(-1)
+	s.probes = make(map[netip.AddrPort]bool)
+	for _, e := range f.snapshot.Edges {
+		// An agent that lacks IPv6 still reaches a dual-stack edge.
+		reached := slices.ContainsFunc(e.Addresses, listedIn(answered))
+		if reached || slices.ContainsFunc(e.Addresses, listedIn(failed)) {
+			s.probes[e.Addresses[0]] = reached
+		}
+	}
+	s.tally(+1)
+}
+
+func listedIn(list []netip.AddrPort) func(netip.AddrPort) bool {
+	return func(address netip.AddrPort) bool { return slices.Contains(list, address) }
+}
+
+func (s *Seat) tally(n int) {
+	for address, reached := range s.probes {
+		tenants := s.fleet.reach[address]
+		if tenants == nil {
+			tenants = make(map[string]Reach)
+			s.fleet.reach[address] = tenants
+		}
+		r := tenants[s.peer.Tenant]
+		if r.Agents += n; !reached {
+			r.Failing += n
+		}
+		if tenants[s.peer.Tenant] = r; r.Agents == 0 {
+			delete(tenants, s.peer.Tenant)
+		}
+	}
+}
+
+// count returns how many carriers run through e, and what agents say of it.
+func (f *fleet) count(e store.Edge) (carriers int, reach []Reach) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, address := range e.Addresses {
+		for _, source := range e.Sources {
+			carriers += f.ways[way{address, source}]
+		}
+	}
+	for tenant, r := range f.reach[e.Addresses[0]] {
+		if r.Tenant = tenant; r.Failing > 0 {
+			r.Advice = fmt.Sprintf("%d%% of agents cannot reach it", max(1, 100*r.Failing/r.Agents))
+		}
+		reach = append(reach, r)
+	}
+	slices.SortFunc(reach, func(a, b Reach) int { return cmp.Compare(a.Tenant, b.Tenant) })
+	return carriers, reach
+}
+
+// advise tells every agent what follows from s, if that is news or is about to
+// expire.
+func (f *fleet) advise(s *Snapshot) {
+	var warnings []warning
+	for _, e := range s.Edges {
+		if e.State.Bad() || e.State == verdict.Disputed || e.State == verdict.Draining {
+			warnings = append(warnings, warning{e.Addresses, e.Routes, e.Drain})
+		}
+	}
+	f.advising.Lock()
+	defer f.advising.Unlock()
+	var seats []*Seat
+	f.mu.Lock()
+	if f.snapshot == nil || !s.At.Before(f.snapshot.At) {
+		if !slices.EqualFunc(warnings, f.warnings, warning.equal) || len(warnings) > 0 && s.At.After(f.repeatAt) {
+			seats, f.repeatAt = slices.Collect(maps.Keys(f.seats)), s.At.Add(adviceRepeat)
+		}
+		f.snapshot, f.warnings = s, warnings
+	}
+	f.mu.Unlock()
+	for _, seat := range seats {
+		seat.advise()
+	}
+}
+
+func (w warning) equal(other warning) bool {
+	return slices.Equal(w.addresses, other.addresses) && slices.Equal(w.routes, other.routes) &&
+		w.drain.From.Equal(other.drain.From) && w.drain.Until.Equal(other.drain.Until)
+}
+
+// advise names only edges of the agent's own route. The caller holds advising,
+// without which the fleet's snapshot and warnings do not change.
+func (s *Seat) advise() {
+	advice := &wire.Advice{TtlMs: wire.Millis(adviceFor)}
+	var last, leave []netip.AddrPort
+	for _, w := range s.fleet.warnings {
+		if !slices.Contains(w.routes, s.peer.SNI) && !slices.Contains(w.addresses, s.dialled) {
+			continue
+		}
+		if w.drain.IsZero() {
+			last = append(last, w.addresses...)
+			continue
+		}
+		leave = append(leave, w.addresses...)
+		if slices.Contains(w.addresses, s.dialled) {
+			advice.LeaveAfterMs = wire.Millis(max(0, time.Until(turnOf(s.peer.Agent, w.drain))))
+		}
+	}
+	advice.Last, advice.Leave = wire.List(last), wire.List(leave)
+	empty := len(advice.Last)+len(advice.Leave) == 0
+	if !empty || s.advised {
+		s.tell(advice)
+	}
+	s.advised = !empty
+}
+
+// turnOf spreads agents evenly over a drain. It needs no list of them, so every
+// gateway gives an agent the same turn, before and after a restart.
+func turnOf(agent string, d store.Drain) time.Time {
+	share := float64(crc32.ChecksumIEEE([]byte(agent))) / math.MaxUint32
+	return d.From.Add(time.Duration(share * float64(d.Until.Sub(d.From))))
+}

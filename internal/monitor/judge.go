@@ -1,0 +1,117 @@
+package monitor
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+)
+
+// judge brings the verdicts, the snapshot and the agents' advice up to date.
+func (m *Monitor) judge() *Snapshot {
+	m.mu.Lock()
+	before, s := m.snapshot, m.takeSnapshot(time.Now())
+	m.snapshot = s
+	close(m.changed)
+	m.changed = make(chan struct{})
+	m.mu.Unlock()
+
+	m.fleet.advise(s)
+	if before != nil {
+		m.logChanges(before, s)
+	}
+	return s
+}
+
+func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
+	s := &Snapshot{
+		At: now, Ready: m.ready, Settling: m.cutOff(now) || now.Before(m.settled), Interval: millis(m.pace.interval),
+		Edges:     make([]Edge, len(m.edges)),
+		Witnesses: []Witness{{Name: verdict.Gateway, Site: m.cfg.Site}},
+	}
+	carriers := make(map[string]int)
+	for i, e := range m.edges {
+		s.Edges[i] = Edge{Edge: e.Edge, History: e.history}
+		s.Edges[i].Agents, s.Edges[i].Reach = m.fleet.count(e.Edge)
+		carriers[e.Name] = s.Edges[i].Agents
+		s.Witnesses = append(s.Witnesses, Witness{Name: e.Name, Site: e.Site})
+	}
+
+	ev := m.evidence(now, s.Settling, carriers)
+	result := verdict.Judge(ev)
+	for i, e := range m.edges {
+		v := result.Verdicts[e.Name]
+		if v.State != e.State || e.since.IsZero() {
+			e.since = now
+		}
+		e.Verdict = v
+		s.Edges[i].Verdict, s.Edges[i].Since = v, e.since
+		if report := e.report; !report.At.IsZero() {
+			report.Stale = ev.Edges[i].Silence != ""
+			s.Edges[i].Report = &report
+		}
+	}
+	for i := range s.Witnesses {
+		w := &s.Witnesses[i]
+		w.Distrusted, w.Sees = result.Distrusted[w.Name], make(map[string]Sight)
+		for _, e := range m.edges {
+			if sight, ok := e.seenBy[w.Name]; ok {
+				_, counts := ev.Runs[verdict.Path{From: w.Name, To: e.Name}]
+				sight.Stale = !counts
+				w.Sees[e.Name] = sight
+			}
+		}
+	}
+	s.Routes = m.routes(s.Edges)
+	return s
+}
+
+// Stopped returns what can be said of the registered edges while no gateway is
+// running: the rotation that the next one will start with.
+func Stopped(registered []store.Edge) *Snapshot {
+	m := New(Config{})
+	m.register(registered)
+	s := m.judge()
+	for i, e := range s.Edges {
+		switch {
+		case e.State.Bad():
+			s.Edges[i].Detail = "when the gateway stopped: " + e.Detail
+		case e.State == verdict.NoData:
+			s.Edges[i].Detail, s.Edges[i].Advice = "the gateway is not running", ""
+		}
+	}
+	return s
+}
+
+func (m *Monitor) logChanges(before, after *Snapshot) {
+	for _, e := range after.Edges {
+		if was, ok := before.Edge(e.Name); ok && was.State != e.State {
+			level := slog.LevelWarn
+			if e.State == verdict.Healthy || e.State == verdict.Draining {
+				level = slog.LevelInfo
+			}
+			m.log.Log(context.Background(), level, "edge changed state", "edge", e.Name, "state", e.State, "detail", e.Detail)
+		}
+	}
+	if !after.Ready {
+		return
+	}
+	for _, r := range after.Routes {
+		var was Route
+		if i := slices.IndexFunc(before.Routes, func(old Route) bool { return old.Name == r.Name }); i >= 0 && before.Ready {
+			was = before.Routes[i]
+		}
+		if !slices.Equal(was.Rotation, r.Rotation) {
+			m.log.Info("rotation changed", "route", r.Name, "rotation", r.Rotation)
+		}
+		if r.Warning != "" && r.Warning != was.Warning {
+			m.log.Warn("route has no good edge", "route", r.Name, "warning", r.Warning)
+		}
+		if r.Advice != "" && r.Advice != was.Advice && r.Publication == nil {
+			m.log.Warn("DNS differs from the rotation", "route", r.Name, "advice", r.Advice)
+		}
+	}
+}

@@ -1,0 +1,241 @@
+// Package monitor is the gateway's part in watching edges. It probes them, hears
+// their reports and tells them whom to probe; it hands the evidence to package
+// verdict, and turns the verdicts into each route's rotation and into advice for
+// agents. It changes nothing in DNS: others act on its [Snapshot].
+//
+// Evidence lives in memory. The database keeps only what a restart must not
+// lose: which addresses are proven, and which edges were out of rotation.
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+// Store is the monitor's view of a [store.Gateway].
+type Store interface {
+	Edges(ctx context.Context) ([]store.Edge, error)
+	ProveAddress(ctx context.Context, address netip.AddrPort) error
+	SetVerdict(ctx context.Context, edge, verdict string) error
+}
+
+// A Resolver finds a host's addresses, as *net.Resolver does.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// Config describes a monitor. Store and Pin are required.
+type Config struct {
+	Store Store
+	Pin   pin.Pin
+	// Site is where the gateways are, if an edge is there too.
+	Site string
+	// Interval is the time between probes. Zero means [DefaultInterval].
+	Interval time.Duration
+
+	Dial     witness.DialFunc // nil means the system's
+	Resolver Resolver         // nil means the system's
+	Logger   *slog.Logger     // nil discards
+}
+
+// A Monitor is safe for concurrent use.
+type Monitor struct {
+	cfg   Config
+	log   *slog.Logger
+	fleet fleet
+	// syncing admits one reading of the registry at a time, so that an older one
+	// never overwrites a newer.
+	syncing chan struct{}
+
+	mu      sync.Mutex
+	edges   []*edge // by name
+	pace    pace
+	serving time.Time // zero until Run
+	ready   bool
+	// contact is when an edge was last heard from or reached. After a long gap
+	// the gateway itself was away, and verdicts settle afresh until settled.
+	contact, settled time.Time
+	doubts           map[netip.Addr]time.Time // when a source last sent traffic with no header
+	lookups          map[string]Lookup        // by route
+	publications     map[string]Publication   // by route
+	snapshot         *Snapshot
+	changed          chan struct{} // closed when snapshot is replaced
+}
+
+// New returns a monitor that does nothing until [Monitor.Run].
+func New(cfg Config) *Monitor {
+	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
+	}
+	if cfg.Resolver == nil {
+		cfg.Resolver = net.DefaultResolver
+	}
+	m := &Monitor{
+		cfg:          cfg,
+		log:          logs.Limit(cfg.Logger),
+		syncing:      make(chan struct{}, 1),
+		pace:         paceOf(cfg.Interval, 0),
+		doubts:       make(map[netip.Addr]time.Time),
+		publications: make(map[string]Publication),
+		changed:      make(chan struct{}),
+	}
+	m.judge()
+	return m
+}
+
+// Run monitors until ctx ends. Call it once the gateway accepts connections:
+// whatever was observed earlier is discarded. No failure stops it, and while the
+// database is away it carries on with the edges that it knows.
+func (m *Monitor) Run(ctx context.Context) {
+	m.mu.Lock()
+	m.serving = time.Now()
+	m.mu.Unlock()
+
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	tick := min(m.cfg.Interval, time.Second)
+	for m.sync(ctx) != nil {
+		if !sleep(ctx, tick) {
+			return
+		}
+	}
+	loops.Go(func() { every(ctx, m.cfg.Interval, m.probeAll) })
+	loops.Go(func() { every(ctx, m.cfg.Interval, m.lookUpAll) })
+	loops.Go(func() { every(ctx, tick, func(ctx context.Context) { _ = m.sync(ctx) }) }) // it logs its failures
+	every(ctx, tick, func(context.Context) { m.judge() })
+}
+
+// Snapshot returns the latest snapshot, which is renewed at least once a second,
+// and a channel that is closed when there is a later one.
+func (m *Monitor) Snapshot() (*Snapshot, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.snapshot, m.changed
+}
+
+// Refresh takes up changes to the registered edges at once, and returns a
+// snapshot that has them.
+func (m *Monitor) Refresh(ctx context.Context) (*Snapshot, error) {
+	if err := m.sync(ctx); err != nil {
+		return nil, err
+	}
+	return m.judge(), nil
+}
+
+// NotePublication puts a DNS provider's progress into later snapshots.
+func (m *Monitor) NotePublication(route string, p Publication) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.publications[route] = p
+}
+
+// sync reads the registered edges, and writes what must outlast this process.
+func (m *Monitor) sync(ctx context.Context) (err error) {
+	select {
+	case m.syncing <- struct{}{}:
+		defer func() { <-m.syncing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			m.log.Warn("the monitor cannot use the database", "err", err)
+		}
+	}()
+	registered, err := m.cfg.Store.Edges(ctx)
+	if err != nil {
+		return err
+	}
+	proven, verdicts := m.register(registered)
+	for _, address := range proven {
+		if err := m.cfg.Store.ProveAddress(ctx, address); err != nil {
+			return err
+		}
+	}
+	for name, text := range verdicts {
+		if err := m.cfg.Store.SetVerdict(ctx, name, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// register replaces the list of edges, and returns what the store lacks.
+func (m *Monitor) register(registered []store.Edge) (proven []netip.AddrPort, verdicts map[string]string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	verdicts = make(map[string]string)
+	edges := make([]*edge, len(registered))
+	for i, stored := range registered {
+		e := m.edge(stored.Name)
+		switch {
+		case e == nil:
+			e = newEdge(stored)
+		case !slices.ContainsFunc(stored.Addresses, e.has):
+			// What was seen of its old addresses says nothing of these.
+			e = newEdge(stored)
+			e.Verdict = verdict.Verdict{}
+		}
+		for _, address := range e.Proven {
+			if slices.Contains(stored.Addresses, address) && !slices.Contains(stored.Proven, address) {
+				stored.Proven, proven = append(stored.Proven, address), append(proven, address)
+			}
+		}
+		if text := toKeep(e.Verdict); text != stored.LastVerdict {
+			verdicts[stored.Name] = text
+		}
+		e.Edge, edges[i] = stored, e
+	}
+	m.edges, m.pace = edges, paceOf(m.cfg.Interval, len(edges))
+	return proven, verdicts
+}
+
+// toKeep returns a verdict as it is stored: not at all, unless it is bad.
+func toKeep(v verdict.Verdict) string {
+	if !v.State.Bad() {
+		return ""
+	}
+	text, _ := json.Marshal(v) // it has only strings and numbers
+	return string(text)
+}
+
+// edge returns the edge of that name, or nil.
+func (m *Monitor) edge(name string) *edge {
+	if i := slices.IndexFunc(m.edges, func(e *edge) bool { return e.Name == name }); i >= 0 {
+		return m.edges[i]
+	}
+	return nil
+}
+
+// every calls do at once and then at each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, do func(context.Context)) {
+	for {
+		began := time.Now()
+		do(ctx)
+		if !sleep(ctx, interval-time.Since(began)) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

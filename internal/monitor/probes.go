@@ -1,0 +1,145 @@
+package monitor
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/probe"
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+// A Trace is the gateway's probe of one address.
+type Trace struct {
+	Sample
+	// Arrival is nil unless the probe got through and was answered.
+	Arrival *witness.Arrival `json:"arrival,omitempty"`
+
+	result witness.Result
+	tried  bool
+}
+
+// Check probes each address of an edge now, or fails with [store.ErrNotFound].
+// A success proves the address. Checks cast no vote, however many fail.
+func (m *Monitor) Check(ctx context.Context, name string) ([]Trace, error) {
+	m.mu.Lock()
+	e := m.edge(name)
+	m.mu.Unlock()
+	if e == nil {
+		return nil, fmt.Errorf("check edge %s: %w", name, store.ErrNotFound)
+	}
+	traces := m.probeEdge(ctx, e)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if result, ok := m.learn(e, traces); ok && result.Failure == "" {
+		m.recordOwn(e, result)
+	}
+	return traces, nil
+}
+
+// probeAll is one round of the gateway as a witness.
+func (m *Monitor) probeAll(ctx context.Context) {
+	m.mu.Lock()
+	edges := m.edges
+	m.mu.Unlock()
+	var probes sync.WaitGroup
+	for _, e := range edges {
+		probes.Go(func() {
+			traces := m.probeEdge(ctx, e)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if result, ok := m.learn(e, traces); ok && ctx.Err() == nil {
+				m.recordOwn(e, result)
+			}
+		})
+	}
+	probes.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ready = true
+}
+
+// learn notes what traces prove about e, and sums them up.
+func (m *Monitor) learn(e *edge, traces []Trace) (witness.Result, bool) {
+	var results []witness.Result
+	for _, t := range traces {
+		if t.tried {
+			results = append(results, t.result)
+		}
+		switch {
+		case t.Arrival == nil || !t.Arrival.Source:
+		case t.Arrival.Header:
+			e.vouched = t.At
+		default:
+			// Another gateway may have been the one to see it.
+			for _, source := range e.Sources {
+				m.doubts[source] = t.At
+			}
+		}
+	}
+	return e.sumUp(results)
+}
+
+func (m *Monitor) recordOwn(e *edge, result witness.Result) {
+	now := time.Now()
+	if result.Failure == "" {
+		m.touch(now)
+	}
+	recent := e.history[max(0, len(e.history)+1-historyLength):]
+	e.history = append(slices.Clip(recent), m.record(e, verdict.Gateway, result, now))
+}
+
+func (m *Monitor) probeEdge(ctx context.Context, e *edge) []Trace {
+	m.mu.Lock()
+	name, targets, timeout := e.Name, e.targets(), m.pace.timeout
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	traces := make([]Trace, len(targets))
+	var probes sync.WaitGroup
+	for i, target := range targets {
+		probes.Go(func() {
+			t := &traces[i]
+			times, arrival, err := m.probe(ctx, name, target)
+			t.result, t.tried = witness.ResultOf(target.Addr, times, err)
+			t.Sample, t.Arrival = sampleOf(t.result, time.Now()), arrival
+		})
+	}
+	probes.Wait()
+	return traces
+}
+
+// probe is [probe.Run] with a question at the end: how did this arrive?
+func (m *Monitor) probe(ctx context.Context, name string, target witness.Target) (times probe.Result, _ *witness.Arrival, _ error) {
+	addr, start := target.Addr.String(), time.Now()
+	raw, err := m.cfg.Dial(ctx, "tcp", addr)
+	if err != nil {
+		return times, nil, &probe.Error{Stage: probe.Connect, Addr: addr, Err: err}
+	}
+	defer raw.Close()
+	times.Connect, start = time.Since(start), time.Now()
+
+	cfg := m.cfg.Pin.TLSConfig(target.ServerName)
+	cfg.NextProtos = []string{witness.ALPN}
+	conn := tls.Client(raw, cfg)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return times, nil, &probe.Error{Stage: probe.Handshake, Addr: addr, Err: err}
+	}
+	times.Handshake = time.Since(start)
+
+	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	if witness.Write(conn, witness.Request{Trace: name}) == nil {
+		if reply, err := witness.Read[witness.Reply](conn); err == nil {
+			return times, &reply.Arrival, nil
+		}
+	}
+	return times, nil, nil
+}

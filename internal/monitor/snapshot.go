@@ -1,0 +1,158 @@
+package monitor
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/verdict"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+// A Snapshot is all that the monitor knows at one moment. It is shared, and must
+// not be changed. Text in it may come from an edge: show it as text.
+type Snapshot struct {
+	At time.Time `json:"at"`
+	// Ready is false until the gateway has probed every edge once. Nothing
+	// should be published before then.
+	Ready bool `json:"ready"`
+	// Settling says that the gateway has lately started or been cut off, and that
+	// witnesses have not all had time to be heard.
+	Settling bool         `json:"settling"`
+	Interval Milliseconds `json:"interval_ms"`
+
+	Edges  []Edge  `json:"edges"`  // by name
+	Routes []Route `json:"routes"` // by name
+	// Witnesses are the rows of the who-sees-whom matrix, whose columns are
+	// Edges: the gateway, then each edge.
+	Witnesses []Witness `json:"witnesses"`
+}
+
+// Milliseconds is a duration for charts and JSON.
+type Milliseconds float64
+
+func millis(d time.Duration) Milliseconds { return Milliseconds(d.Microseconds()) / 1000 }
+
+// Edge is a registered edge with its verdict and its figures.
+type Edge struct {
+	store.Edge
+	verdict.Verdict
+	// Since is when its state last changed, or the gateway started.
+	Since time.Time `json:"since,omitzero"`
+	// InRotation says that some route publishes it.
+	InRotation bool `json:"in_rotation"`
+	// Agents counts the carriers that run through it to this gateway.
+	Agents int `json:"agents"`
+
+	// History has the gateway's recent probes of it, oldest first.
+	History []Sample `json:"history,omitempty"`
+	// Report is nil until one has counted.
+	Report *Report `json:"report,omitempty"`
+	// Reach is what agents say of it, by tenant. It has no vote.
+	Reach []Reach `json:"reach,omitempty"`
+}
+
+// A Sample is one probe. A stage that did not finish has no time.
+type Sample struct {
+	At        time.Time      `json:"at"`
+	Addr      netip.AddrPort `json:"addr"`
+	Connect   Milliseconds   `json:"connect_ms"`   // to the edge
+	Handshake Milliseconds   `json:"handshake_ms"` // through it, to the gateway
+	Failure   string         `json:"failure,omitempty"`
+}
+
+// Report is an edge's latest word about itself.
+type Report struct {
+	At time.Time `json:"at"`
+	// Stale says that later reports are missing or do not count.
+	Stale    bool   `json:"stale"`
+	Software string `json:"software"`
+	witness.Load
+}
+
+// Reach counts one tenant's connected agents that have probed an edge.
+type Reach struct {
+	Tenant  string `json:"tenant"`
+	Agents  int    `json:"agents"`
+	Failing int    `json:"failing"`
+	// Advice is the same in words, if any fail: "40% of agents cannot reach it".
+	Advice string `json:"advice,omitempty"`
+}
+
+// A Witness is one row of the matrix.
+type Witness struct {
+	Name string `json:"name"` // an edge's, or [verdict.Gateway]
+	Site string `json:"site"`
+	// Distrusted says that its votes are dropped as those of a bad witness.
+	Distrusted bool `json:"distrusted"`
+	// Sees has its latest probe of each edge that it has probed. Its own name
+	// stands for its self-report.
+	Sees map[string]Sight `json:"sees"`
+}
+
+// A Sight is one cell of the matrix.
+type Sight struct {
+	Sample
+	// Failures counts up to [verdict.VoteRun], which makes a vote.
+	Failures verdict.Run `json:"failures"`
+	// Stale says that it is too old to count, or that its witness is not heard.
+	Stale bool `json:"stale"`
+}
+
+// A Route is a public name and what it should resolve to.
+type Route struct {
+	Name string `json:"name"`
+	// Rotation is empty only until a probe through one of its edges has succeeded.
+	Rotation []netip.Addr `json:"rotation"`
+	// Warning is set when the rotation has only edges that should not be in it.
+	Warning string   `json:"warning,omitempty"`
+	Members []Member `json:"members"`
+
+	// DNS is nil until the name has been looked up, and for an IP address.
+	DNS *Lookup `json:"dns,omitempty"`
+	// Publication is nil if no DNS provider looks after the name.
+	Publication *Publication `json:"publication,omitempty"`
+	// Advice says what to do about drift, such as which change to make by hand.
+	Advice string `json:"advice,omitempty"`
+}
+
+// A Member is an edge of a route.
+type Member struct {
+	Edge       string       `json:"edge"`
+	Addresses  []netip.Addr `json:"addresses"`
+	InRotation bool         `json:"in_rotation"`
+	Why        string       `json:"why"`
+}
+
+// A Lookup is what the system resolver last said of a route, and how that drifts
+// from the rotation.
+type Lookup struct {
+	At        time.Time    `json:"at"`
+	Addresses []netip.Addr `json:"addresses"`
+	Failure   string       `json:"failure,omitempty"`
+	Missing   []netip.Addr `json:"missing,omitempty"` // in the rotation only
+	Extra     []netip.Addr `json:"extra,omitempty"`   // in DNS only
+}
+
+// A Publication is how a DNS provider is getting on with a route.
+type Publication struct {
+	Provider string `json:"provider"`
+	DryRun   bool   `json:"dry_run"`
+	// Addresses are the provider's records, as of At.
+	At        time.Time    `json:"at,omitzero"`
+	Addresses []netip.Addr `json:"addresses"`
+	// Damped addresses are in the rotation, but wait because they have flapped.
+	Damped []netip.Addr `json:"damped,omitempty"`
+	// Failure is set while the provider cannot be brought up to date.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Edge returns the edge of that name.
+func (s *Snapshot) Edge(name string) (Edge, bool) {
+	i := slices.IndexFunc(s.Edges, func(e Edge) bool { return e.Name == name })
+	if i < 0 {
+		return Edge{}, false
+	}
+	return s.Edges[i], true
+}
