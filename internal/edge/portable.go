@@ -152,22 +152,22 @@ func (p *portableEngine) forward(f *portableFlow) {
 	abortIf(err)
 
 	var down sync.WaitGroup
-	down.Go(func() { abortIf(p.copy(&f.down, &f.up)) })
-	abortIf(p.copy(&f.up, &f.down))
+	down.Go(func() { abortIf(p.copy(f, &f.down, &f.up)) })
+	abortIf(p.copy(f, &f.up, &f.down))
 	down.Wait()
 	f.end(-1)
 }
 
 // copy moves one direction's bytes, and then its FIN.
-func (p *portableEngine) copy(d, reverse *direction) error {
+func (p *portableEngine) copy(f *portableFlow, d, reverse *direction) error {
 	var large *[largeBuffer]byte
 	small := make([]byte, smallBuffer)
 	for buf := small; ; {
 		n, err := d.src.Read(buf)
 		if errors.Is(err, io.EOF) {
 			// A reset is reported once. If the reverse direction's write took
-			// that report, this EOF is not a FIN.
-			if reverse.dstBroken() {
+			// that report, this EOF is not a FIN, and src may be closed by now.
+			if reverse.dstBroken() || f.ended.Load() {
 				return io.ErrUnexpectedEOF
 			}
 			d.finished.Store(true)
