@@ -21,8 +21,8 @@ const (
 )
 
 // DialContext returns a TCP connection through the best edge that works, for
-// the caller to speak TLS on. It always dials [Config.Name]: address is there
-// to fit [net/http.Transport] and the like, and is ignored.
+// the caller to speak TLS on. It always dials [Config.Name]: the last parameter
+// is there to fit [net/http.Transport] and the like, and is ignored.
 //
 // When there are several edges, a probe first shows that the chosen one
 // forwards, so a dial costs one more handshake. If no probe succeeds, the first
@@ -30,7 +30,7 @@ const (
 //
 // DialContext calls [Dialer.Use], and takes up a better edge by itself. It never
 // disturbs connections that are already open.
-func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+func (d *Dialer) DialContext(ctx context.Context, network, _ string) (net.Conn, error) {
 	if network != "tcp" {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: net.UnknownNetworkError(network)}
 	}

@@ -100,7 +100,7 @@ func (w *watcher) overtaken(s state) bool {
 func (w *watcher) survey(edge netip.AddrPort, inUse bool) reading {
 	r := reading{edge: edge}
 	for range surveyProbes {
-		if t := w.probe(edge); t > 0 {
+		if t := w.probe(edge, trialTimeout); t > 0 {
 			r.times = append(r.times, t)
 		} else if !inUse {
 			break
@@ -118,7 +118,7 @@ func (w *watcher) duel(samples rank.Samples, current netip.AddrPort) {
 			return
 		}
 		for _, edge := range []netip.AddrPort{current, challenger} {
-			if t := w.probe(edge); t > 0 {
+			if t := w.probe(edge, trialTimeout); t > 0 {
 				samples[edge] = append(samples[edge], t)
 			}
 		}

@@ -76,7 +76,7 @@ func (c *client) wantByName() {
 }
 
 func TestSelectionWorksThroughAProxy(t *testing.T) {
-	forEachFault(t, func(t *testing.T, w *world, fail func(*simnet.Edge)) {
+	forEachFault(t, func(_ *testing.T, w *world, fail func(*simnet.Edge)) {
 		w.proxy()
 		fast, middle, _ := w.threeEdges()
 		c := w.settled()

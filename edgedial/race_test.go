@@ -210,7 +210,7 @@ func TestConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 		a, b := w.edge(5*ms), w.edge(5*ms)
 		d := w.dialer()
 		var verdict error
-		prove := func(ctx context.Context, conn net.Conn, _ netip.AddrPort) (net.Conn, error) {
+		prove := func(ctx context.Context, _ net.Conn, _ netip.AddrPort) (net.Conn, error) {
 			if verdict == nil {
 				<-ctx.Done()
 				return nil, ctx.Err()

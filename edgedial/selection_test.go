@@ -154,8 +154,22 @@ func TestFailbackTakesTwoRoundsHalfAnIntervalApart(t *testing.T) {
 	}
 }
 
+func TestASilentEdgeDoesNotSlowFrequentRounds(t *testing.T) {
+	simulate(t, func(_ *testing.T, w *world) {
+		w.cfg.FailbackInterval = time.Second
+		fast, _, slow := w.threeEdges()
+		slow.Mute()
+		c := w.settled()
+		fast.Kill()
+		c.connect()
+		fast.Revive()
+		time.Sleep(6 * time.Second)
+		c.wantOn(fast)
+	})
+}
+
 func TestAnEdgeThatFailsEveryOtherProbeIsNotReturnedTo(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		fast, middle, _ := w.threeEdges()
 		var flapping, up bool
 		var mu sync.Mutex
@@ -183,7 +197,7 @@ func TestAnEdgeThatFailsEveryOtherProbeIsNotReturnedTo(t *testing.T) {
 }
 
 func TestAnEdgeThatWasDownWhenMeasuredIsFound(t *testing.T) {
-	forEachFault(t, func(t *testing.T, w *world, fail func(*simnet.Edge)) {
+	forEachFault(t, func(_ *testing.T, w *world, fail func(*simnet.Edge)) {
 		fast, middle, slow := w.threeEdges()
 		fail(fast)
 		c := w.settled()
@@ -283,7 +297,7 @@ func TestADayOfLostProbesMovesNothingBetweenEqualEdges(t *testing.T) {
 }
 
 func TestLostProbesDoNotUnseatTheEdgeInUse(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		fast, _, _ := w.threeEdges()
 		c := w.settled()
 		fast.Kill() // as the prober sees it: the client reports no fault

@@ -94,7 +94,8 @@ func (w *watcher) failBack(s state) bool {
 	var probes sync.WaitGroup
 	for i, edge := range edges {
 		probes.Go(func() {
-			times[i] = w.probe(edge)
+			// A silent edge must not hold up rounds that are meant to be frequent.
+			times[i] = w.probe(edge, max(w.cfg.FailbackInterval, 2*s.Ranking.Stagger(edge)))
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			steady[i] = times[i] > 0 && w.holds(s) && w.streaks.Succeed(edge, time.Now(), w.cfg.FailbackInterval)
@@ -124,9 +125,10 @@ func (w *watcher) holds(s state) bool {
 	return s.Edge == w.state.Edge && slices.Equal(s.Candidates, w.state.Candidates)
 }
 
-// probe returns the handshake time through edge, or 0 if it did not answer.
-func (w *watcher) probe(edge netip.AddrPort) time.Duration {
-	ctx, cancel := context.WithTimeout(w.ctx, trialTimeout)
+// probe returns the handshake time through edge, or 0 if it did not answer
+// within limit or trialTimeout.
+func (w *watcher) probe(edge netip.AddrPort, limit time.Duration) time.Duration {
+	ctx, cancel := context.WithTimeout(w.ctx, min(limit, trialTimeout))
 	defer cancel()
 	result, err := probe.Run(ctx, w.cfg.Dial, edge.String(), w.cfg.TLS)
 	w.log.Debug("probed an edge", "edge", edge, "connect", result.Connect, "handshake", result.Handshake, "err", err)

@@ -2,7 +2,6 @@ package rank_test
 
 import (
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 
@@ -34,19 +33,19 @@ func letters(edges ...netip.AddrPort) (s string) {
 }
 
 // samples gives edges a, b, c… these times in milliseconds.
-func samples(times ...[]time.Duration) rank.Samples {
+func samples(times ...[]int) rank.Samples {
 	s := make(rank.Samples)
 	for i, edge := range times {
-		scaled := slices.Clone(edge)
-		for j := range scaled {
-			scaled[j] *= ms
+		var scaled []time.Duration
+		for _, t := range edge {
+			scaled = append(scaled, time.Duration(t)*ms)
 		}
 		s[addr('a'+byte(i))] = scaled
 	}
 	return s
 }
 
-func five(t time.Duration) []time.Duration { return []time.Duration{t, t, t, t, t} }
+func five(t int) []int { return []int{t, t, t, t, t} }
 
 var ranking = rank.Ranking{{Addr: addr('a'), Handshake: 5 * ms}, {Addr: addr('b'), Handshake: 40 * ms}, {Addr: addr('c'), Handshake: 120 * ms}, {Addr: addr('d'), Handshake: 0}}
 
@@ -70,7 +69,7 @@ func TestAGainMustClearBothBars(t *testing.T) {
 }
 
 func TestTheEdgeInUseGivesWayOnlyToAConfirmedGain(t *testing.T) {
-	type times = []time.Duration
+	type times = []int
 	for _, tc := range []struct {
 		what             string
 		samples          rank.Samples // a is in use
@@ -145,10 +144,10 @@ func TestAStreakNeedsHalfAnInterval(t *testing.T) {
 	streaks, start := make(rank.Streaks), time.Now()
 	for _, step := range []struct {
 		edge   byte
-		second time.Duration
+		second int
 		want   bool
 	}{{'a', 0, false}, {'a', 1, false}, {'a', 149, false}, {'b', 150, false}, {'a', 150, true}, {'b', 900, true}} {
-		if got := streaks.Succeed(addr(step.edge), start.Add(step.second*time.Second), 5*time.Minute); got != step.want {
+		if got := streaks.Succeed(addr(step.edge), start.Add(time.Duration(step.second)*time.Second), 5*time.Minute); got != step.want {
 			t.Errorf("%c after %d s: steady is %v", step.edge, step.second, got)
 		}
 	}
