@@ -2,6 +2,7 @@ package mailbox
 
 import (
 	"context"
+	"slices"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/store"
@@ -49,24 +50,29 @@ func (b *Mailbox) DeadLetters(ctx context.Context, visit func(DeadLetter) error)
 // Totals returns how many messages are stored.
 func (b *Mailbox) Totals(ctx context.Context) (store.Totals, error) { return b.store.Totals(ctx) }
 
+// amend works in pieces, so that a long list holds up no other change.
 func (b *Mailbox) amend(ctx context.Context, ids []string, dead bool, change func(*store.MailTx, store.Letter)) (changed []store.Letter, unknown []string, err error) {
-	err = b.update(ctx, func(tx *store.MailTx) {
-		changed, unknown = nil, nil
-		for _, id := range ids {
-			l, ok := tx.FindIncoming(id, dead)
-			if !ok {
-				unknown = append(unknown, id)
-				continue
+	for ids := range slices.Chunk(ids, maxWindow) {
+		var found []store.Letter
+		var missing []string
+		err := b.update(ctx, func(tx *store.MailTx) {
+			found, missing = nil, nil
+			for _, id := range ids {
+				if l, ok := tx.FindIncoming(id, dead); ok {
+					change(tx, l)
+					found = append(found, l)
+				} else {
+					missing = append(missing, id)
+				}
 			}
-			change(tx, l)
-			changed = append(changed, l)
+		})
+		if err != nil {
+			return changed, nil, err
 		}
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, l := range changed {
-		b.dispatchReports(l.Agent)
+		for _, l := range found {
+			b.dispatchReports(l.Agent)
+		}
+		changed, unknown = append(changed, found...), append(unknown, missing...)
 	}
 	return changed, unknown, nil
 }

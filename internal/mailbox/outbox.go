@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,7 +24,28 @@ func (b *Mailbox) Send(ctx context.Context, m holdfast.Message) (string, error) 
 
 // SendAll queues messages in order, with one sync. It stops at the first that
 // is refused, and returns the IDs of those before it along with the error.
-func (b *Mailbox) SendAll(ctx context.Context, messages []holdfast.Message) (ids []string, refusal error) {
+func (b *Mailbox) SendAll(ctx context.Context, messages []holdfast.Message) ([]string, error) {
+	if !b.tasks.enter() {
+		return nil, errClosed()
+	}
+	defer b.tasks.running.Done()
+	ids, queued, err := enqueue(ctx, b.store, b.cfg.OutboxQuota, messages)
+	b.counts.sent.Add(uint64(len(queued)))
+	for _, l := range queued {
+		b.dispatch(l.Lane)
+		b.watchExpiry(l)
+	}
+	return ids, err
+}
+
+// Enqueue is [Mailbox.SendAll] for a database whose mailbox is not running.
+func Enqueue(ctx context.Context, mail *store.Mail, quota int64, messages []holdfast.Message) ([]string, error) {
+	ids, _, err := enqueue(ctx, mail, quota, messages)
+	return ids, err
+}
+
+// enqueue also returns the letters that are new, which leaves out repeated keys.
+func enqueue(ctx context.Context, mail *store.Mail, quota int64, messages []holdfast.Message) (ids []string, queued []store.Letter, refusal error) {
 	letters := make([]store.Letter, 0, len(messages))
 	var invalid error
 	for _, m := range messages {
@@ -32,32 +54,47 @@ func (b *Mailbox) SendAll(ctx context.Context, messages []holdfast.Message) (ids
 		}
 		letters = append(letters, newLetter(m))
 	}
-	var queued uint64
-	err := b.update(ctx, func(tx *store.MailTx) {
-		ids, refusal, queued = nil, invalid, 0
+	if len(letters) == 0 {
+		return nil, nil, invalid
+	}
+	err := mail.Update(ctx, func(tx *store.MailTx) {
+		ids, queued, refusal = nil, nil, invalid
 		for _, l := range letters {
 			if first := tx.FindKey(l.Lane, l.Key); first != "" {
 				ids = append(ids, first)
 				continue
 			}
-			if err := b.outboxRoom(tx, l); err != nil {
+			if err := outboxRoom(tx, l, quota); err != nil {
 				refusal = err
-				break
+				return
 			}
 			tx.Enqueue(l)
-			ids = append(ids, l.ID)
-			queued++
+			ids, queued = append(ids, l.ID), append(queued, l)
 		}
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	b.counts.sent.Add(queued)
-	for _, l := range letters[:len(ids)] {
-		b.dispatch(l.Lane)
-		b.watchExpiry(l)
+	return ids, queued, refusal
+}
+
+const quotaSetting = "outbox_quota"
+
+// SaveQuota records the outbox's quota for [SavedQuota].
+func (b *Mailbox) SaveQuota(ctx context.Context) error {
+	if saved, err := SavedQuota(ctx, b.store); err == nil && saved == b.cfg.OutboxQuota {
+		return nil
 	}
-	return ids, refusal
+	return b.update(ctx, func(tx *store.MailTx) { tx.SetSetting(quotaSetting, strconv.FormatInt(b.cfg.OutboxQuota, 10)) })
+}
+
+// SavedQuota returns the quota with which a database's mailbox last ran.
+func SavedQuota(ctx context.Context, mail *store.Mail) (int64, error) {
+	text, err := mail.Setting(ctx, quotaSetting)
+	if err != nil || text == "" {
+		return DefaultQuota, err
+	}
+	return strconv.ParseInt(text, 10, 64)
 }
 
 func newLetter(m holdfast.Message) store.Letter {
@@ -86,9 +123,8 @@ func newID(now time.Time) string {
 	return strings.ToLower(base32.HexEncoding.EncodeToString(id[:])[:length])
 }
 
-func (b *Mailbox) outboxRoom(tx *store.MailTx, l store.Letter) error {
-	cost, quota := store.Cost(l.Size), b.cfg.OutboxQuota
-	switch {
+func outboxRoom(tx *store.MailTx, l store.Letter, quota int64) error {
+	switch cost := store.Cost(l.Size); {
 	case cost > quota:
 		return refuse(holdfast.TooLarge, "the message is too large for an outbox whose whole quota is %d bytes", quota)
 	case tx.OutboxBytes(l.Agent)+cost > quota:
@@ -104,7 +140,12 @@ func (b *Mailbox) Fate(ctx context.Context, id string) (holdfast.Fate, error) {
 	if b.ctx.Err() != nil {
 		return "", errClosed()
 	}
-	fate, err := b.store.Fate(ctx, id)
+	return Fate(ctx, b.store, id)
+}
+
+// Fate is [Mailbox.Fate] for a database whose mailbox is not running.
+func Fate(ctx context.Context, mail *store.Mail, id string) (holdfast.Fate, error) {
+	fate, err := mail.Fate(ctx, id)
 	if err == nil && fate == "" {
 		return "", refuse(holdfast.UnknownMessage, "no message with the ID %q was sent from here, or its fate is forgotten", id)
 	}

@@ -14,13 +14,16 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
+const agentMailFile = "messages.db"
+
 // checkLimit is the size up to which a file is checked as it is opened. Damage
 // in a larger one is found when it is read.
 const checkLimit = 32 << 20
 
 var errDamaged = errors.New("the database is corrupt")
 
-func isCorrupt(err error) bool {
+// IsCorrupt reports whether err says that the database is damaged.
+func IsCorrupt(err error) bool {
 	code := sqliteCode(err)
 	return code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, errDamaged)
 }
@@ -44,9 +47,15 @@ type AgentMail struct {
 // database is renamed and a new one begun, and setAside is told where it went;
 // setAside must not use the database. If it is nil, corruption is only an error.
 func NewAgentMail(dir string, setAside func(path string, cause error)) *AgentMail {
-	a := &AgentMail{path: filepath.Join(dir, "messages.db"), setAside: setAside}
+	a := &AgentMail{path: filepath.Join(dir, agentMailFile), setAside: setAside}
 	a.Mail = newMail(a, a.path)
 	return a
+}
+
+// HasAgentMail reports whether dir holds an agent's messages.
+func HasAgentMail(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, agentMailFile))
+	return err == nil
 }
 
 // NewMemoryMail returns messages that last until Close, for simulated agents.
@@ -95,7 +104,7 @@ func (a *AgentMail) lend(ctx context.Context, use func(*DB) error) error {
 		}
 		err := use(db)
 		a.mu.RUnlock()
-		if isCorrupt(err) && a.setAside != nil {
+		if IsCorrupt(err) && a.setAside != nil {
 			a.mu.Lock()
 			if a.db == db {
 				err = errors.Join(err, a.moveAside(err))
@@ -116,14 +125,14 @@ func (a *AgentMail) open(ctx context.Context) error {
 		return nil
 	}
 	err := a.openDB(ctx)
-	if free, _ := a.disk.space(); err != nil && !isCorrupt(err) && free < maxHeadroom {
+	if free, _ := a.disk.space(); err != nil && !IsCorrupt(err) && free < maxHeadroom {
 		// SQLite has several words for a disk too full to open a file on.
 		a.disk.release()
 		if err = a.openDB(ctx); sqliteCode(err) == sqlite3.SQLITE_IOERR || sqliteCode(err) == sqlite3.SQLITE_CANTOPEN {
 			return DiskFull(err)
 		}
 	}
-	if isCorrupt(err) && a.setAside != nil {
+	if IsCorrupt(err) && a.setAside != nil {
 		if err = a.moveAside(err); err == nil {
 			err = a.openDB(ctx)
 		}
