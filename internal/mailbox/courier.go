@@ -113,12 +113,15 @@ func (c *courier) resume() {
 }
 
 func (c *courier) turn(s *seat) next {
+	if c.box.traffic.Err() != nil {
+		return next{}
+	}
 	carry := c.deliver
 	if s.Topic == reportTopic {
 		carry = c.report
 	}
 	n, err := carry(s)
-	if err == nil {
+	if err == nil || c.box.traffic.Err() != nil {
 		s.setbacks = 0
 		return n
 	}
@@ -131,24 +134,22 @@ func (c *courier) turn(s *seat) next {
 		s.window = 1 // what failed for want of room may pass in smaller pieces
 	}
 	switch refusal.Reason {
-	case holdfast.Busy, holdfast.LinkLost, holdfast.Offline, holdfast.Replaced, holdfast.Shutdown, holdfast.Closed:
+	case holdfast.Busy, holdfast.LinkLost, holdfast.Revoked, holdfast.Offline, holdfast.Replaced, holdfast.Shutdown, holdfast.Closed:
 		c.box.log.Debug("messages are waiting", "agent", s.Agent, "topic", s.Topic, "reason", refusal.Reason, "error", err)
 	default:
-		if c.box.ctx.Err() == nil {
-			c.box.log.Warn("messages are held up, and stay queued", "agent", s.Agent, "topic", s.Topic, "reason", refusal.Reason, "error", err)
-		}
+		c.box.log.Warn("messages are held up, and stay queued", "agent", s.Agent, "topic", s.Topic, "reason", refusal.Reason, "error", err)
 	}
 	return again(cooldown(s.setbacks, refusal.RetryAfter))
 }
 
 func (c *courier) open() (*exchange, error) {
-	ctx, cancel := context.WithTimeout(c.box.ctx, patience)
+	ctx, cancel := context.WithTimeout(c.box.traffic, patience)
 	defer cancel()
 	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return newExchange(c.box.ctx, conn), nil
+	return newExchange(c.box.traffic, conn), nil
 }
 
 // deliver moves one batch. Every batch starts at the lane's oldest message, so

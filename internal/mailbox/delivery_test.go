@@ -343,7 +343,7 @@ func FuzzServe(f *testing.F) {
 	f.Add(frames(&mailpb.Request{Kind: &mailpb.Request_Report{Report: &mailpb.Report{Outcomes: []*mailpb.Outcome{{Id: "i", Fate: "handled"}}}}}))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		s := openSide(t, "", Config{})
-		s.Serve(peerA, recorded{said: bytes.NewReader(said)})
+		s.Serve(t.Context(), peerA, recorded{said: bytes.NewReader(said)})
 		s.wantTotals(store.Totals{Waiting: int64(s.Counts().Received)})
 		r, err := s.Read(t.Context(), "t")
 		must(t, err)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -80,7 +81,9 @@ func (x *exchange) ask(frame proto.Message, n int) (int, error) {
 		return 0, err
 	}
 	var reply mailpb.Reply
-	if err := x.read(&reply); err != nil {
+	if err := x.read(&reply); err == io.EOF {
+		return 0, refuse(holdfast.Closed, "the peer ended the exchange")
+	} else if err != nil {
 		return 0, err
 	}
 	switch {

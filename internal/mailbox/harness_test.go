@@ -63,7 +63,7 @@ func join(agent, gateway *side, as holdfast.Peer, wrap func(net.Conn) net.Conn) 
 	dialer := func(to *side, from holdfast.Peer) Dialer {
 		return func(context.Context) (net.Conn, error) {
 			near, far := net.Pipe()
-			go to.Serve(from, far)
+			go to.Serve(context.Background(), from, far)
 			if wrap != nil {
 				near = wrap(near)
 			}

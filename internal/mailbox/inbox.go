@@ -17,9 +17,12 @@ import (
 const maxTTL = 200 * 365 * 24 * time.Hour
 
 // Serve answers a stream that a peer opened to [Service], and closes it. Only
-// the Agent and the Tenant of from are used.
-func (b *Mailbox) Serve(from holdfast.Peer, conn net.Conn) {
-	x := newExchange(b.ctx, conn)
+// the Agent and the Tenant of from are used. When ctx ends, so does the exchange.
+func (b *Mailbox) Serve(ctx context.Context, from holdfast.Peer, conn net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.traffic, cancel)()
+	x := newExchange(ctx, conn)
 	defer x.close()
 	if !b.tasks.enter() {
 		return
@@ -41,7 +44,7 @@ func (b *Mailbox) Serve(from holdfast.Peer, conn net.Conn) {
 	var n int
 	switch kind := request.Kind.(type) {
 	case *mailpb.Request_Offer:
-		n, err = b.receive(x, v, lane{Agent: from.Agent, Topic: kind.Offer.Topic}, kind.Offer.Sizes)
+		n, err = b.receive(ctx, x, v, lane{Agent: from.Agent, Topic: kind.Offer.Topic}, kind.Offer.Sizes)
 	case *mailpb.Request_Report:
 		n, err = b.learnFates(from.Agent, kind.Report.Outcomes)
 	default:
@@ -64,7 +67,7 @@ func (b *Mailbox) noteRefusal(agent string, err error) {
 }
 
 // receive grants part of an offer, and stores the batch that follows.
-func (b *Mailbox) receive(x *exchange, v *visit, l lane, sizes []uint32) (int, error) {
+func (b *Mailbox) receive(ctx context.Context, x *exchange, v *visit, l lane, sizes []uint32) (int, error) {
 	if err := checkOffer(l.Topic, sizes); err != nil {
 		return 0, err
 	}
@@ -77,7 +80,7 @@ func (b *Mailbox) receive(x *exchange, v *visit, l lane, sizes []uint32) (int, e
 	if n == 0 {
 		return 0, refuse(holdfast.Busy, "other large messages are being received")
 	}
-	if err := v.wait(b.ctx, n); err != nil {
+	if err := v.wait(ctx, n); err != nil {
 		return 0, err
 	}
 	letters, err := x.grant(l, sizes[:n])

@@ -56,6 +56,8 @@ type Mailbox struct {
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
+	traffic context.Context // ends at Hush, or at Close
+	hush    context.CancelFunc
 	abandon chan struct{} // closed when Close has run out of patience
 	tasks   tasks
 
@@ -87,9 +89,14 @@ func New(cfg Config) *Mailbox {
 		held:      map[lane]bool{},
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.traffic, b.hush = context.WithCancel(b.ctx)
 	b.tasks.start(b.sweep)
 	return b
 }
+
+// Hush ends exchanges for good, so that links can go idle before a shutdown.
+// Sending and handling go on.
+func (b *Mailbox) Hush() { b.hush() }
 
 // Close ends exchanges and handlers, and returns once it has recorded how they
 // ended. It leaves the store open.
