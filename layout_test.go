@@ -22,7 +22,8 @@ var groups = [][]string{
 	{
 		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/control",
 		"internal/dashboard", "internal/installation", "internal/link", "internal/mailbox",
-		"internal/monitor", "internal/program", "internal/publish", "internal/witness", "internal/webhook",
+		"internal/monitor", "internal/program", "internal/publish", "internal/service", "internal/webhook",
+		"internal/witness",
 	},
 	{
 		"internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",

@@ -90,6 +90,25 @@ func (l *Link) Answer(p Path, req *wire.Attach) (*Carrier, error) {
 	return c, nil
 }
 
+// Local returns a link within one host, and its only carrier, which the caller
+// must run. There is no HELLO and no ATTACH. The carrier cannot fail silently,
+// so a suspended process is simply waited for.
+func Local(cfg Config, conn net.Conn) (*Link, *Carrier) {
+	l := New(cfg)
+	c := l.newCarrier(Path{Conn: conn})
+	l.local, l.carrier, l.remote, c.attached = true, c, conn.RemoteAddr(), true
+	return l, c
+}
+
+// Refuse tells the peer why conn will not become a carrier, and closes it.
+func Refuse(conn net.Conn, why error) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(linger)) // a closed conn fails the write
+	if wire.Write(conn, wire.TypeGoAway, wire.FailureOf(why)) == nil {
+		_, _ = io.CopyN(io.Discard, conn, 2*wire.MaxFrame) // closing on unread bytes would send a reset
+	}
+}
+
 func (l *Link) newCarrier(p Path) *Carrier {
 	c := &Carrier{link: l, pulse: newPulse(time.Now(), p.Handshake)}
 	c.conn, c.socket = socketOf(p.Conn)

@@ -31,9 +31,6 @@ type Config struct {
 	Side Side
 	// Grace is the outage that the link must survive.
 	Grace time.Duration
-	// Local marks a link within one host, whose carrier cannot fail silently
-	// and is never replaced: a suspended process is simply waited for.
-	Local bool
 
 	// Memory pays for windows and logs beyond their guaranteed size, and
 	// Streams for the streams that the peer opens. Links may share them.
@@ -51,12 +48,13 @@ type Config struct {
 // A Link is one end of the state that an agent and a gateway share.
 type Link struct {
 	cfg    Config
+	local  bool // see Local
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
 	mu         sync.Mutex
 	err        error     // why the link ended
-	drained    sync.Cond // signalled when the log empties or the carrier goes
+	drained    sync.Cond // signalled when the log or the streams empty, or the carrier goes
 	carrier    *Carrier
 	generation uint64
 	expiry     *time.Timer // runs while no carrier is attached
@@ -126,6 +124,14 @@ func (l *Link) Drain(ctx context.Context) {
 	l.await(ctx, &l.drained, func() bool { return l.carrier == nil || l.log.frames.len == 0 && !l.hasQueued() })
 }
 
+// AwaitIdle waits until no stream is open and the peer has acknowledged all
+// that was written, unless ctx or the link ends first.
+func (l *Link) AwaitIdle(ctx context.Context) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.await(ctx, &l.drained, func() bool { return l.err != nil || len(l.streams) == 0 && l.log.frames.len == 0 })
+}
+
 // Close ends the link and fails its streams with why, which the peer is told
 // if there is a carrier.
 func (l *Link) Close(why error) {
@@ -166,6 +172,7 @@ func (l *Link) end(why error, tell bool) {
 	for _, s := range l.streams {
 		s.fail(why)
 	}
+	l.drained.Broadcast()
 	l.changed()
 }
 
@@ -174,7 +181,7 @@ func (l *Link) end(why error, tell bool) {
 // gateway longer still, so that it does not drop what the agent would resume.
 func (l *Link) startExpiry(cause error) {
 	lost := &holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: no carrier for " + l.cfg.Grace.String()}
-	if l.cfg.Local {
+	if l.local {
 		lost.Detail = "link lost: " + cause.Error()
 		l.end(lost, false)
 		return

@@ -76,7 +76,7 @@ func (c *Carrier) onAckTimer() {
 // which would cost a timer operation for every frame.
 func (c *Carrier) watch() {
 	l := c.link
-	if l.cfg.Local || c.err != nil {
+	if l.local || c.err != nil {
 		return
 	}
 	now := time.Now()

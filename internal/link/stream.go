@@ -26,6 +26,7 @@ type Stream struct {
 	accepted bool
 	closed   bool  // by the application on this side
 	err      error // the peer's RESET, or the end of the link
+	onClose  []func()
 
 	readable     sync.Cond
 	readDeadline deadline
@@ -116,6 +117,18 @@ func (s *Stream) Service() string { return s.service }
 // cause with the Reason Closed means that the peer closed in good order.
 func (s *Stream) Context() context.Context { return s.ctx }
 
+// OnClose has f called as the stream is closed or aborted on this side, or now
+// if it has been. f must neither block nor use the link.
+func (s *Stream) OnClose(f func()) {
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	if s.closed {
+		f()
+	} else {
+		s.onClose = append(s.onClose, f)
+	}
+}
+
 // LocalAddr returns the service's name as an address.
 func (s *Stream) LocalAddr() net.Addr { return Addr(s.service) }
 
@@ -186,6 +199,9 @@ func (s *Stream) finished() bool { return s.sentFin && s.gotFin }
 
 func (s *Stream) close(why error) {
 	s.closed = true
+	for _, f := range s.onClose {
+		f()
+	}
 	if s.err == nil && !s.finished() {
 		s.out.push(resetFrame(s.id, why))
 		s.link.schedule(s)
@@ -229,6 +245,7 @@ func (s *Stream) forgetIfDone() {
 	l := s.link
 	if delete(l.streams, s.id); len(l.streams) == 0 {
 		l.streams = nil // a map never shrinks
+		l.drained.Broadcast()
 	}
 	if l.isOurs(s.id) {
 		l.ours--

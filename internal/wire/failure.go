@@ -47,7 +47,7 @@ func ParseFailure(t Type, payload []byte) (*holdfast.Error, error) {
 	if err := Unmarshal(t, payload, &f); err != nil {
 		return nil, err
 	}
-	if f.Reason == "" || len(f.Reason) > maxReason || strings.Trim(f.Reason, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+	if ReasonFrom(f.Reason) == "" {
 		return nil, Violation("%v frame has a malformed reason", t)
 	}
 	return &holdfast.Error{
@@ -55,6 +55,14 @@ func ParseFailure(t Type, payload []byte) (*holdfast.Error, error) {
 		Detail:     Text(f.Detail, maxDetail),
 		RetryAfter: min(time.Duration(f.RetryAfterMs)*time.Millisecond, MaxRetryAfter),
 	}, nil
+}
+
+// ReasonFrom returns a peer's word as a Reason, or "" if it is malformed.
+func ReasonFrom(word string) holdfast.Reason {
+	if len(word) > maxReason || strings.Trim(word, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+		return ""
+	}
+	return holdfast.Reason(word)
 }
 
 // Text makes s printable and at most limit bytes long.

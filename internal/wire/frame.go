@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
+//go:generate protoc --go_out=../.. --go_opt=paths=source_relative -I../.. internal/wire/wire.proto
+
 // ALPN names. Each admits its own frames alone, so an enrolment can never
 // attach to a link.
 const (

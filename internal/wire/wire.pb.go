@@ -41,7 +41,9 @@ type Hello struct {
 	// From the agent: the edge it dialled, as "ip:port".
 	Dialled string `protobuf:"bytes,6,opt,name=dialled,proto3" json:"dialled,omitempty"`
 	// From the gateway: how long a link survives without a carrier.
-	GraceMs       uint32 `protobuf:"varint,7,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	GraceMs uint32 `protobuf:"varint,7,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	// From the agent: the reason for leaving its last carrier, if it had one.
+	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +125,13 @@ func (x *Hello) GetGraceMs() uint32 {
 		return x.GraceMs
 	}
 	return 0
+}
+
+func (x *Hello) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 // Attach commits a link to a carrier, in both directions.
@@ -407,7 +416,7 @@ var File_internal_wire_wire_proto protoreflect.FileDescriptor
 
 const file_internal_wire_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xc0\x01\n" +
+	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xd8\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\"\n" +
 	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\x12\x12\n" +
@@ -415,7 +424,8 @@ const file_internal_wire_wire_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\fR\x05owner\x12\x1a\n" +
 	"\bsoftware\x18\x05 \x01(\tR\bsoftware\x12\x18\n" +
 	"\adialled\x18\x06 \x01(\tR\adialled\x12\x19\n" +
-	"\bgrace_ms\x18\a \x01(\rR\agraceMs\"[\n" +
+	"\bgrace_ms\x18\a \x01(\rR\agraceMs\x12\x16\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\"[\n" +
 	"\x06Attach\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +

@@ -1,0 +1,51 @@
+package bridge
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+)
+
+const (
+	// openTimeout bounds the wait of a local client while no stream can be had.
+	openTimeout = 30 * time.Second
+	// acceptPause keeps a listener that is out of descriptors from spinning.
+	acceptPause = 100 * time.Millisecond
+)
+
+// Forward joins each connection of ln to one from open, and resets the
+// connection if open fails. When ctx ends it closes ln, and returns once the
+// bridges have ended, which they do when their far ends are closed.
+func Forward(ctx context.Context, ln net.Listener, log *slog.Logger, open func(context.Context) (net.Conn, error)) {
+	var bridges sync.WaitGroup
+	defer bridges.Wait()
+	defer ln.Close()
+	defer context.AfterFunc(ctx, func() { ln.Close() })()
+	for ctx.Err() == nil {
+		conn, err := ln.Accept()
+		if err == nil {
+			bridges.Go(func() { forward(ctx, Of(conn), log, open) })
+		} else if ctx.Err() == nil {
+			log.Warn("cannot accept a local connection", "error", err)
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+func forward(ctx context.Context, local End, log *slog.Logger, open func(context.Context) (net.Conn, error)) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	far, err := open(ctx)
+	cancel()
+	if err != nil {
+		log.Warn("cannot open a stream", "reason", holdfast.ReasonOf(err), "error", err)
+		local.Abort(err)
+		return
+	}
+	if err := Join(local, Of(far)); err != nil {
+		log.Debug("stream failed", "reason", holdfast.ReasonOf(err), "error", err)
+	}
+}

@@ -1,0 +1,101 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+)
+
+// answerTime is how long a daemon may take to take up a call. It needs nothing
+// but its scheduler for that, so one that is later is frozen.
+const answerTime = 10 * time.Second
+
+// ErrNotRunning reports that no daemon serves a directory.
+var ErrNotRunning = errors.New("no daemon is running")
+
+// A Client is a command's end of the socket. Calls may run concurrently.
+type Client struct {
+	link *link.Link
+	done chan struct{}
+}
+
+// Dial connects to the daemon that owns dir.
+func Dial(dir string) (*Client, error) {
+	var conn net.Conn
+	err := withSocketPath(dir, func(path string) (err error) {
+		conn, err = net.Dial("unix", path)
+		return err
+	})
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("reach the daemon in %s: %w", dir, fs.ErrPermission)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w in %s", ErrNotRunning, dir)
+	}
+	l, carrier := link.Local(link.Config{Side: link.AgentSide}, conn)
+	c := &Client{link: l, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		_ = carrier.Run() // its calls learn why it ended
+	}()
+	return c, nil
+}
+
+// Context ends when the daemon goes, with the reason as its cause.
+func (c *Client) Context() context.Context { return c.link.Context() }
+
+// Flush waits until the daemon has all that was written, or has gone.
+func (c *Client) Flush(ctx context.Context) { c.link.Drain(ctx) }
+
+// Close fails the calls that are still open.
+func (c *Client) Close() error {
+	c.link.Close(&holdfast.Error{Reason: holdfast.Reset, Detail: "the command has ended"})
+	<-c.done
+	return nil
+}
+
+// Start begins a call and returns its first reply. The caller must close the
+// stream, which ctx no longer governs.
+func Start[Reply, Req any](ctx context.Context, c *Client, op Op, req Req) (reply Reply, call *link.Stream, err error) {
+	opening, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	if call, err = c.link.Open(opening, string(op)); err != nil {
+		if ctx.Err() == nil && opening.Err() != nil {
+			err = fmt.Errorf("the daemon has not answered for %v", answerTime)
+		}
+		return reply, nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { call.Abort(ctx.Err()) })
+	if err = Send(call, req); err == nil {
+		reply, err = Receive[Reply](call)
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err == io.EOF {
+		err = errors.New("the daemon sent no reply")
+	}
+	if err != nil {
+		call.Close()
+		return reply, nil, err
+	}
+	return reply, call, nil
+}
+
+// Call makes one call with one reply to the daemon that owns dir.
+func Call[Reply, Req any](ctx context.Context, dir string, op Op, req Req) (reply Reply, err error) {
+	c, err := Dial(dir)
+	if err != nil {
+		return reply, err
+	}
+	defer c.Close()
+	reply, _, err = Start[Reply](ctx, c, op, req)
+	return reply, err
+}

@@ -1,0 +1,59 @@
+package service
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+)
+
+// Flights keeps the keys of streams that are opening or open. The zero value
+// is ready for use.
+type Flights struct {
+	mu   sync.Mutex
+	keys map[flight]struct{}
+}
+
+type flight struct{ scope, key string }
+
+// Open calls open, unless opts name a key that is in flight within scope.
+func (f *Flights) Open(scope string, opts []holdfast.DialOption, open func() (*link.Stream, error)) (*link.Stream, error) {
+	var policy holdfast.DialPolicy
+	for _, opt := range opts {
+		opt(&policy)
+	}
+	if policy.Key == "" {
+		return open()
+	}
+	id := flight{scope, policy.Key}
+	if !f.take(id) {
+		return nil, &holdfast.Error{Reason: holdfast.InFlight, Detail: fmt.Sprintf("a stream with the key %q is in flight", id.key)}
+	}
+	s, err := open()
+	if err != nil {
+		f.release(id)
+		return nil, err
+	}
+	s.OnClose(func() { f.release(id) })
+	return s, nil
+}
+
+func (f *Flights) take(id flight) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, taken := f.keys[id]; taken {
+		return false
+	}
+	if f.keys == nil {
+		f.keys = map[flight]struct{}{}
+	}
+	f.keys[id] = struct{}{}
+	return true
+}
+
+func (f *Flights) release(id flight) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.keys, id)
+}
