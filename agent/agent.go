@@ -1,0 +1,174 @@
+// Package agent keeps a program on a customer's host connected to its gateway.
+//
+//	a, err := agent.Open(agent.Config{Dir: "/var/lib/acme", Token: token})
+//	if err != nil { … }
+//	defer a.Close()
+//	ln, err := a.Listen("debug")     // streams from the gateway
+//	conn, err := a.Dial(ctx, "api")  // a stream to the gateway
+//
+// An agent only dials out. It picks the best edge, leaves a failing one within
+// a second, and carries its streams along byte for byte. A stream gives io.EOF
+// only if the program at the other end closed it; any other ending is an error
+// with a [holdfast.Reason].
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/netwatch"
+	"github.com/holdfast/holdfast/internal/service"
+	"github.com/holdfast/holdfast/internal/statedir"
+)
+
+// Config describes an agent. Dir is required, and so is Token until the agent
+// has enrolled.
+type Config struct {
+	// Dir holds the agent's key and state. It is created if it is missing, and
+	// belongs to one Agent at a time.
+	Dir string
+	// Token comes from "holdfast token". One that the agent has used is ignored,
+	// and a new one enrols it again.
+	Token string
+
+	// FailbackInterval is the longest wait between two looks for a better edge.
+	// Zero means 5 minutes.
+	FailbackInterval time.Duration
+	// Resolver looks up the public name. Nil means the system's.
+	Resolver edgedial.Resolver
+	// Dial connects to one edge, given as "ip:port". Nil means a [net.Dialer].
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// An Agent is safe for concurrent use.
+type Agent struct {
+	log      *slog.Logger
+	lock     io.Closer
+	identity *identity
+	dialer   *edgedial.Dialer
+	services *service.Registry
+	flights  service.Flights
+	control  *control.Server
+
+	// The keeper is told things through these, and nobody waits for it.
+	changed chan struct{} // look at the link again
+	network chan struct{} // the host's network is not what it was
+	dials   atomic.Int32  // that are waiting
+
+	ctx     context.Context // ends with the error for Wait
+	cancel  context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	closing sync.Once
+
+	mu       sync.Mutex
+	view     view
+	viewNext chan struct{} // closed when view changes
+	hostDown bool
+}
+
+// Open starts an agent. It does not wait for the network: being offline is not
+// an error, and a token that the gateway refuses is reported by [Agent.Wait].
+func Open(cfg Config) (*Agent, error) {
+	return open(cfg, surroundings{watch: netwatch.Watch, control: true})
+}
+
+// surroundings are the parts of an agent that touch the host itself.
+type surroundings struct {
+	watch   func(context.Context, *slog.Logger, func(netwatch.Event))
+	control bool
+}
+
+func open(cfg Config, host surroundings) (_ *Agent, err error) {
+	if cfg.Dir == "" {
+		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: "the agent needs a state directory"}
+	}
+	a := &Agent{
+		log:      logs.Limit(cfg.Logger),
+		services: service.NewRegistry("the agent"),
+		control:  control.NewServer("the agent"),
+		changed:  make(chan struct{}, 1),
+		network:  make(chan struct{}, 1),
+		viewNext: make(chan struct{}),
+	}
+	if a.lock, err = statedir.Lock(cfg.Dir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			a.lock.Close()
+		}
+	}()
+	if a.identity, err = loadIdentity(cfg.Dir, cfg.Token); err != nil {
+		return nil, err
+	}
+	if a.dialer, err = edgedial.New(a.dialerConfig(cfg)); err != nil {
+		return nil, err
+	}
+
+	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	control.Handle(a.control, control.Status, func(context.Context, control.None) (Status, error) { return a.Status(), nil })
+	if host.control {
+		if err := a.control.Listen(cfg.Dir); err != nil {
+			a.log.Warn("commands cannot reach this agent", "error", err)
+		}
+	}
+	a.tasks.Go(func() { host.watch(a.ctx, a.log, a.onNetwork) })
+	a.tasks.Go(newKeeper(a).run)
+	return a, nil
+}
+
+func (a *Agent) onNetwork(e netwatch.Event) {
+	a.mu.Lock()
+	a.hostDown = !e.Up
+	a.mu.Unlock()
+	tell(a.network)
+}
+
+func tell(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Wait blocks while the agent works or tries to, and returns why it no longer
+// does: an error with the Reason Revoked or Closed, one that says why its token
+// was refused, or else the error of ctx. No network failure ends it.
+func (a *Agent) Wait(ctx context.Context) error {
+	select {
+	case <-a.ctx.Done():
+		return context.Cause(a.ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close gives what has been written a moment to arrive, then fails the streams
+// that are still open, closes the listeners and releases the directory.
+func (a *Agent) Close() (err error) {
+	a.closing.Do(func() {
+		a.services.Close(errStopping())
+		a.cancel(&holdfast.Error{Reason: holdfast.Closed, Detail: "the agent is closed"})
+		a.tasks.Wait()
+		a.control.Close()
+		a.services.Wait()
+		err = errors.Join(a.dialer.Close(), a.lock.Close())
+	})
+	return err
+}
+
+func errStopping() error {
+	return &holdfast.Error{Reason: holdfast.Shutdown, Detail: "the agent has stopped"}
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"bytes"
+	"net/netip"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+)
+
+// A carrier is the keeper's record of the connection that the link runs on.
+type carrier struct {
+	edge     netip.AddrPort
+	accepted bool  // the gateway has answered its ATTACH
+	err      error // why it ended, set before it is sent to keeper.ended
+}
+
+// attach commits the link to a connection that has proved itself. If the
+// gateway no longer knows the link, a new one begins.
+func (k *keeper) attach(won *answer) {
+	k.spare, k.alarmAt = nil, time.Time{}
+	if !bytes.Equal(won.hello.Link, k.linkID) {
+		k.beginLink(won)
+	}
+	running, err := k.shown.link.Attach(won.path)
+	if err != nil { // it ended during the race
+		won.Close()
+		k.linkID, k.owner = nil, nil
+		return
+	}
+	c := &carrier{edge: won.edge}
+	k.carrier, k.shown.carried, k.shown.edge = c, true, c.edge
+	k.tasks.Go(func() {
+		c.err = running.Run()
+		select {
+		case k.ended <- c:
+		case <-k.ctx.Done():
+		}
+	})
+}
+
+func (k *keeper) beginLink(won *answer) {
+	if old := k.shown.link; old != nil {
+		old.Close(&holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: the gateway has restarted, or has given the link up"})
+	}
+	k.linkID, k.owner = won.hello.Link, won.hello.Owner
+	k.shown.link = link.New(link.Config{
+		Side:     link.AgentSide,
+		Grace:    time.Duration(won.hello.GraceMs) * time.Millisecond,
+		Incoming: k.services.Route,
+		Changed:  k.changed,
+	})
+}
+
+func (k *keeper) onAccepted(now time.Time) {
+	c := k.carrier
+	first := k.shown.since.IsZero()
+	c.accepted, k.shown.since = true, now
+	k.schedule.accepted()
+	k.dialer.Use(c.edge)
+	if !first {
+		k.shown.moves++
+		k.log.Info("connected", "edge", c.edge, "from", k.lastEdge, "reason", k.shown.reason)
+	} else {
+		k.log.Info("connected", "edge", c.edge, "agent", k.identity.current().Agent)
+	}
+	k.lastEdge = c.edge
+}
+
+func (k *keeper) onCarrierEnd(c *carrier) {
+	if c != k.carrier {
+		return // it was replaced
+	}
+	k.carrier, k.shown.carried, k.alarmAt = nil, false, time.Time{}
+	if k.shown.link.Context().Err() != nil {
+		k.linkID, k.owner = nil, nil
+	}
+	if !c.accepted || holdfast.ReasonOf(c.err) == holdfast.Revoked {
+		k.onFailure(c.err)
+		return
+	}
+	k.note(c.err)
+	k.schedule.lost(time.Now())
+	k.heed(c.err)
+	k.log.Warn("lost the carrier", "edge", c.edge, "reason", k.shown.reason, "error", c.err)
+}

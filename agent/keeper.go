@@ -1,0 +1,203 @@
+package agent
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/link"
+)
+
+// closeDrain is how long a closing agent waits for what it wrote to arrive.
+const closeDrain = 2 * time.Second
+
+// The keeper is the one goroutine that decides to dial, and the only one to
+// touch these fields. After each event it looks at how things stand, so any
+// number of signals of one fault cause one attempt.
+type keeper struct {
+	*Agent
+	shown    view
+	schedule schedule
+
+	linkID, owner []byte
+	carrier       *carrier
+	lastEdge      netip.AddrPort // of the latest carrier
+	ended         chan *carrier
+
+	race *race
+	// spare has won a race against a carrier that is overdue, and takes over at
+	// spareAt unless that speaks first.
+	spare   *answer
+	spareAt time.Time
+	alarmAt time.Time // when the carrier was first raced, if it is in doubt
+}
+
+func newKeeper(a *Agent) *keeper {
+	return &keeper{Agent: a, schedule: newSchedule(), ended: make(chan *carrier)}
+}
+
+func (k *keeper) run() {
+	defer k.finish()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for k.ctx.Err() == nil {
+		if at := k.step(time.Now()); at.IsZero() {
+			timer.Stop()
+		} else {
+			timer.Reset(time.Until(at))
+		}
+		k.show(k.shown)
+
+		select {
+		case <-k.ctx.Done():
+		case <-timer.C:
+		case <-k.changed:
+		case <-k.network:
+			k.onNetworkChange()
+		case edge := <-k.offers():
+			k.start(toImprove, edgedial.Attempt{Only: edge})
+		case result := <-k.race.results():
+			k.onResult(result)
+		case c := <-k.ended:
+			k.onCarrierEnd(c)
+		}
+	}
+}
+
+// step acts on the present state, and returns when to look again even if
+// nothing happens, or zero.
+func (k *keeper) step(now time.Time) time.Time {
+	var state link.State
+	if k.shown.link != nil {
+		state = k.shown.link.State()
+	}
+	k.shown.retry = time.Time{}
+	if state.Attached && k.carrier != nil && !k.carrier.accepted {
+		k.onAccepted(now)
+	}
+	if k.carrier != nil && !state.Overdue && !state.Heard.IsZero() {
+		k.trust(now)
+		return time.Time{}
+	}
+	if k.carrier != nil && !state.Overdue {
+		return time.Time{} // it has failed, and is about to say why
+	}
+
+	if k.race != nil && k.race.purpose == toImprove {
+		k.abandon() // its one edge is no answer to a failure
+	}
+	urgent := k.dials.Load() > 0 || state.Streams > 0 && k.shown.link.Context().Err() == nil
+	switch {
+	case k.spare != nil && k.carrier != nil && now.Before(k.spareAt):
+		return k.spareAt
+	case k.spare != nil:
+		if k.carrier != nil {
+			k.note(&holdfast.Error{Reason: holdfast.Silent, Detail: "the edge " + k.carrier.edge.String() + " stopped answering"})
+		}
+		k.attach(k.spare)
+		return now
+	case k.race != nil:
+		return k.restartIfStale(now)
+	case k.carrier != nil:
+		return k.challenge(now, urgent)
+	}
+	return k.connect(now, urgent)
+}
+
+// trust calls off the race against a carrier that is answering.
+func (k *keeper) trust(now time.Time) {
+	k.schedule.settled = time.Time{}
+	if k.alarmAt.IsZero() {
+		return
+	}
+	k.log.Debug("the carrier was only slow", "edge", k.carrier.edge, "raced", now.Sub(k.alarmAt))
+	k.schedule.falseAlarm(k.alarmAt, now)
+	k.alarmAt = time.Time{}
+	k.abandon()
+}
+
+// challenge races other edges against an overdue carrier, which stays open.
+func (k *keeper) challenge(now time.Time, urgent bool) time.Time {
+	if at := k.schedule.nextAlarm(urgent); now.Before(at) {
+		return at
+	}
+	if k.alarmAt.IsZero() {
+		k.alarmAt = now
+	}
+	k.start(toReplace, edgedial.Attempt{Last: []netip.AddrPort{k.carrier.edge}, Limit: 2})
+	return time.Time{}
+}
+
+func (k *keeper) connect(now time.Time, urgent bool) time.Time {
+	if at := k.schedule.next(urgent); now.Before(at) {
+		k.shown.retry = at
+		return at
+	}
+	var try edgedial.Attempt
+	if k.shown.reason == holdfast.Network || k.shown.reason == holdfast.Silent {
+		try.Last = []netip.AddrPort{k.lastEdge}
+	}
+	k.start(toReplace, try)
+	return time.Time{}
+}
+
+// restartIfStale gives up a race whose dials went out on a network that has
+// changed since. It does so once, or a restless network would never let a slow
+// race finish.
+func (k *keeper) restartIfStale(now time.Time) time.Time {
+	at := k.schedule.settled
+	if at.IsZero() || k.race.afterChange || at.Sub(k.race.start) < 2*settleTime {
+		return time.Time{}
+	}
+	if now.Before(at) {
+		return at
+	}
+	k.abandon()
+	return now
+}
+
+func (k *keeper) onNetworkChange() {
+	k.schedule.networkChanged(time.Now())
+	if k.carrier != nil {
+		k.shown.link.Ping()
+	}
+}
+
+// offers delivers better edges while there is nothing more pressing to do.
+func (k *keeper) offers() <-chan netip.AddrPort {
+	if k.carrier == nil || !k.carrier.accepted || k.race != nil || !k.alarmAt.IsZero() {
+		return nil
+	}
+	return k.dialer.Better()
+}
+
+func (k *keeper) note(why error) {
+	k.shown.reason, k.shown.detail = holdfast.ReasonOf(why), why.Error()
+}
+
+// giveUp ends the keeper, with why as the result of Wait.
+func (k *keeper) giveUp(why error) {
+	k.note(why)
+	k.log.Error("the agent has stopped dialling", "reason", k.shown.reason, "error", why)
+	k.shown.carried, k.shown.retry = false, time.Time{}
+	k.show(k.shown)
+	k.cancel(why)
+}
+
+func (k *keeper) finish() {
+	k.abandon()
+	if l := k.shown.link; l != nil {
+		why := context.Cause(k.ctx)
+		if holdfast.ReasonOf(why) == holdfast.Closed {
+			ctx, cancel := context.WithTimeout(context.Background(), closeDrain)
+			defer cancel()
+			l.Drain(ctx)
+			why = errStopping()
+		}
+		l.Close(why)
+	}
+	k.shown.carried, k.shown.retry = false, time.Time{}
+	k.show(k.shown)
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/service"
+)
+
+// Listen offers a service to the gateway. Its connections have a CloseWrite
+// method.
+func (a *Agent) Listen(service string) (net.Listener, error) { return a.services.Listen(service) }
+
+// Expose offers the TCP server at addr to the gateway as a service, until the
+// agent is closed.
+func (a *Agent) Expose(name, addr string) error {
+	return a.services.Expose(name, service.Backend{Addr: addr, Log: a.log})
+}
+
+// Dial opens a stream to one of the gateway's services. While the agent is
+// offline it waits, for as long as ctx allows. The stream has a CloseWrite
+// method, and ctx has no effect on it.
+func (a *Agent) Dial(ctx context.Context, service string, opts ...holdfast.DialOption) (net.Conn, error) {
+	s, err := a.dial(ctx, service, opts)
+	if err != nil {
+		return nil, fmt.Errorf("open stream to %q: %w", service, err)
+	}
+	return s, nil
+}
+
+func (a *Agent) dial(ctx context.Context, service string, opts []holdfast.DialOption) (*link.Stream, error) {
+	if err := names.Service(service); err != nil {
+		return nil, err
+	}
+	return a.flights.Open("", opts, func() (*link.Stream, error) { return a.openStream(ctx, service) })
+}
+
+// openStream starts over on the next link if one ends before it has answered.
+func (a *Agent) openStream(ctx context.Context, service string) (*link.Stream, error) {
+	a.dials.Add(1)
+	defer a.dials.Add(-1)
+	for {
+		v, next := a.look()
+		if !v.carried {
+			tell(a.changed)
+		}
+		if v.link != nil && v.link.Context().Err() == nil {
+			s, err := v.link.Open(ctx, service)
+			if err == nil || ctx.Err() == nil && v.link.Context().Err() == nil {
+				return s, err
+			}
+		}
+		select {
+		case <-next:
+		case <-a.ctx.Done():
+			return nil, context.Cause(a.ctx)
+		case <-ctx.Done():
+			return nil, a.explain(ctx.Err())
+		}
+	}
+}
+
+// explain adds to a context's error why the agent is offline, if it is.
+func (a *Agent) explain(err error) error {
+	status := a.Status()
+	if status.Connected {
+		return err
+	}
+	detail := "the agent is not connected"
+	if status.Detail != "" {
+		detail += " (" + status.Detail + ")"
+	}
+	return &holdfast.Error{Reason: holdfast.Offline, Detail: detail, Err: err}
+}
