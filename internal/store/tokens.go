@@ -51,6 +51,15 @@ func (g *Gateway) Token(ctx context.Context, hash string) (Token, error) {
 	return t, failed("look up token", err)
 }
 
+// Invited reports whether the agent has a token that is neither expired nor
+// cancelled, used or not.
+func (g *Gateway) Invited(ctx context.Context, agent string, now time.Time) (invited bool, err error) {
+	err = g.QueryRowContext(ctx, `
+		SELECT EXISTS (SELECT 1 FROM tokens WHERE agent = $1 AND cancelled_at IS NULL AND expires_at > $2)`,
+		agent, now.UnixMilli()).Scan(&invited)
+	return invited, failed("look up tokens", err)
+}
+
 // UseToken spends a token on key: its agent starts the given enrolment with
 // that key pinned, and the agent's older unused tokens are cancelled. An agent
 // that enrols again keeps its tenant unless the token names one.

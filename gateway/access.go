@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/tlsgate"
+)
+
+// accessQueue is how many lines may wait for a slow disk. More are dropped and
+// counted, since no handshake may wait for a log.
+const accessQueue = 8192
+
+// Outcomes of a handshake, beside the Reasons for which the gateway refuses one.
+const (
+	outcomeOK              = "ok"
+	outcomeFailed          = "failed"
+	outcomeRefusedSource   = "refused_source"
+	outcomeUntrustedHeader = "untrusted_header"
+)
+
+type accessLine struct {
+	Time        time.Time      `json:"time"`
+	Claimed     netip.AddrPort `json:"claimed"`
+	Measured    netip.AddrPort `json:"measured"`
+	SNI         string         `json:"sni"`
+	ALPN        string         `json:"alpn"`
+	JA3         string         `json:"ja3"`
+	JA4         string         `json:"ja4"`
+	HandshakeMS float64        `json:"handshake_ms"`
+	Agent       string         `json:"agent,omitempty"`
+	Outcome     string         `json:"outcome"`
+	Error       string         `json:"error,omitempty"`
+}
+
+// An accessLog writes in a goroutine of its own. A nil one is switched off.
+type accessLog struct {
+	lines chan *accessLine
+	done  chan struct{}
+}
+
+func (g *Gateway) startAccessLog() {
+	if g.cfg.AccessLog != nil {
+		g.access = &accessLog{lines: make(chan *accessLine, accessQueue), done: make(chan struct{})}
+		go g.writeAccessLog()
+	}
+}
+
+func (g *Gateway) writeAccessLog() {
+	defer close(g.access.done)
+	w := bufio.NewWriterSize(g.cfg.AccessLog, 64<<10)
+	enc := json.NewEncoder(w)
+	for line := range g.access.lines {
+		err := enc.Encode(line)
+		// Flushing between lines keeps each whole, whoever else appends.
+		if err == nil && (len(g.access.lines) == 0 || w.Buffered() > w.Available()) {
+			err = w.Flush()
+		}
+		if err != nil {
+			g.log.Warn("cannot write the access log", "error", err)
+			g.metrics.accessDropped.Inc()
+			w.Reset(g.cfg.AccessLog)
+			enc = json.NewEncoder(w)
+		}
+	}
+}
+
+func (l *accessLog) close() {
+	if l != nil {
+		close(l.lines)
+		<-l.done
+	}
+}
+
+// observe records the handshakes that fail. Those that finish are recorded once
+// the gateway has judged their key.
+func (g *Gateway) observe(peer holdfast.Peer, err error) {
+	switch source := peer.Measured.Addr(); {
+	case err == nil:
+	case errors.Is(err, tlsgate.ErrRefused):
+		g.log.Warn("closed a connection that came from no registered edge", "measured", peer.Measured,
+			"advice", g.registerAdvice(source)+"; to let agents connect directly, use --allow-direct")
+		g.record(peer, outcomeRefusedSource, err)
+	case errors.Is(err, tlsgate.ErrUntrustedHeader):
+		g.log.Warn("refused a PROXY header from a source that may not send one", "measured", peer.Measured, "advice", g.registerAdvice(source))
+		g.record(peer, outcomeUntrustedHeader, err)
+	default:
+		g.log.Warn("handshake failed", "measured", peer.Measured, "claimed", peer.Claimed, "ja4", peer.JA4, "error", err)
+		g.record(peer, outcomeFailed, err)
+	}
+}
+
+func (g *Gateway) registerAdvice(source netip.Addr) string {
+	if _, registered := g.sources.table.Load().edges[source]; registered {
+		return "its edge is registered with --proxy-header off"
+	}
+	return fmt.Sprintf("if this is your edge, register it: holdfast edges add --dir %s NAME IP:%s --source %s", g.cfg.Dir, g.inst.Port(), source)
+}
+
+// recordVerdict records a finished handshake, and why it was refused if it was.
+func (g *Gateway) recordVerdict(peer holdfast.Peer, refusal error) {
+	if refusal == nil {
+		g.record(peer, outcomeOK, nil)
+	} else {
+		g.record(peer, cmp.Or(string(holdfast.ReasonOf(refusal)), outcomeFailed), refusal)
+	}
+}
+
+func (g *Gateway) record(peer holdfast.Peer, outcome string, err error) {
+	g.metrics.handshakes.WithLabelValues(outcome).Inc()
+	if g.access == nil {
+		return
+	}
+	line := &accessLine{
+		Time: time.Now(), Claimed: peer.Claimed, Measured: peer.Measured,
+		SNI: peer.SNI, ALPN: peer.ALPN, JA3: peer.JA3, JA4: peer.JA4,
+		HandshakeMS: float64(peer.Handshake.Microseconds()) / 1000,
+		Agent:       peer.Agent, Outcome: outcome,
+	}
+	if err != nil {
+		line.Error = err.Error()
+	}
+	select {
+	case g.access.lines <- line:
+	default:
+		g.metrics.accessDropped.Inc()
+	}
+}

@@ -1,0 +1,101 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/names"
+)
+
+// Config describes a gateway. Only Dir is required.
+type Config struct {
+	// Dir was set up by [Init] or "holdfast init". It belongs to one Gateway at
+	// a time.
+	Dir string
+
+	// AllowDirect lets agents connect from anywhere. Otherwise, once an edge is
+	// registered, only edges and loopback addresses get as far as TLS.
+	AllowDirect bool
+	// Grace is the longest outage that streams survive. Zero means 2 minutes.
+	Grace time.Duration
+	// Drain is how long Shutdown lets open streams go on. Zero means 5 seconds.
+	Drain time.Duration
+
+	// AdmissionRate is how many links may begin each second. The agents beyond
+	// it are told when to come back. Zero means 500.
+	AdmissionRate int
+	// AgentStreams and TenantStreams cap the streams that one agent, and all the
+	// agents of one tenant, have open to the gateway. Zero means 1,024 and 16,384.
+	AgentStreams, TenantStreams int
+	// ServiceCaps caps the streams to the services that it names.
+	ServiceCaps map[string]ServiceCap
+
+	// Admin, if set, is an address on which to serve metrics, health and the
+	// admin API. The API's token is in the file admin.token in Dir.
+	Admin string
+	// AccessLog, if set, gets a JSON line for each finished or failed handshake.
+	AccessLog io.Writer
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// A ServiceCap protects a back end that takes only so many calls at once.
+// Streams beyond it are refused with the Reason Busy.
+type ServiceCap struct {
+	Total int
+	// PerTenant is one tenant's share. Zero means half of Total, rounded up.
+	PerTenant int
+}
+
+const (
+	// minGrace leaves time to notice a failure and to get past it.
+	minGrace = time.Second
+	maxGrace = 24 * time.Hour
+
+	// linkMemory is shared by the windows and replay logs of all links, beyond
+	// the little that each is guaranteed.
+	linkMemory = 1 << 30
+	// maxStreams bounds what all agents together can make the gateway hold.
+	maxStreams = 1 << 17
+)
+
+// complete checks c and fills in its defaults.
+func (c Config) complete() (Config, error) {
+	c.Grace = cmp.Or(c.Grace, 2*time.Minute)
+	c.Drain = cmp.Or(c.Drain, 5*time.Second)
+	c.AdmissionRate = cmp.Or(c.AdmissionRate, 500)
+	c.AgentStreams = cmp.Or(c.AgentStreams, 1024)
+	c.TenantStreams = cmp.Or(c.TenantStreams, 16384)
+	switch {
+	case c.Dir == "":
+		return c, invalid("the gateway needs a state directory")
+	case c.Grace < minGrace || c.Grace > maxGrace:
+		return c, invalid("the grace period is %v, and must be from %v to %v", c.Grace, minGrace, maxGrace)
+	case c.Drain < 0:
+		return c, invalid("the drain time must not be negative")
+	case c.AdmissionRate < 0 || c.AgentStreams < 0 || c.TenantStreams < 0:
+		return c, invalid("the admission rate and the caps on streams must not be negative")
+	}
+
+	caps := make(map[string]ServiceCap, len(c.ServiceCaps))
+	for name, limit := range c.ServiceCaps {
+		if err := names.Service(name); err != nil {
+			return c, err
+		}
+		limit.PerTenant = cmp.Or(limit.PerTenant, (limit.Total+1)/2)
+		if limit.PerTenant < 1 || limit.PerTenant > limit.Total {
+			return c, invalid("the cap on service %q needs a positive total, and a share per tenant within it", name)
+		}
+		caps[name] = limit
+	}
+	c.ServiceCaps = caps
+	return c, nil
+}
+
+func invalid(format string, args ...any) error {
+	return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,219 @@
+// Package gateway is the control plane's end of Holdfast. It ends mutual TLS
+// behind the edges, and holds a link to each agent.
+//
+//	g, err := gateway.Open(gateway.Config{Dir: "/var/lib/holdfast"})
+//	if err != nil { … }
+//	go g.Serve(tcpListener)
+//	ln, err := g.Listen("api")                  // streams from agents
+//	conn, err := g.Dial(ctx, "acme-01", "ssh")  // a stream to an agent
+//
+// Pass a stream's RemoteAddr to [holdfast.PeerOf] to learn whose it is.
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/service"
+	"github.com/holdfast/holdfast/internal/statedir"
+	"github.com/holdfast/holdfast/internal/wire"
+	"github.com/holdfast/holdfast/tlsgate"
+)
+
+// A Gateway is safe for concurrent use.
+type Gateway struct {
+	cfg  Config
+	log  *slog.Logger
+	lock io.Closer
+	inst *installation.Installation
+
+	sources  sources
+	access   *accessLog
+	roster   *roster
+	services *service.Registry
+	flights  service.Flights
+	caps     caps
+	inner    innerConns
+	control  *control.Server
+	metrics  *metrics
+
+	memory, streams *link.Budget
+
+	ctx      context.Context // ends when the gateway has stopped, or broken
+	cancel   context.CancelCauseFunc
+	tasks    sync.WaitGroup
+	hurry    context.Context // ends when Shutdown may wait no longer
+	hurryUp  context.CancelFunc
+	stopping sync.Once
+	closeErr error
+
+	mu    sync.Mutex
+	gates []*tlsgate.Listener
+}
+
+// Open prepares a gateway, which takes agents once [Gateway.Serve] is called.
+func Open(cfg Config) (*Gateway, error) {
+	cfg, err := cfg.complete()
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{
+		cfg:      cfg,
+		log:      logs.Limit(cfg.Logger),
+		roster:   newRoster(cfg.AdmissionRate),
+		services: service.NewRegistry("the gateway"),
+		control:  control.NewServer("the gateway"),
+		memory:   link.NewBudget(linkMemory),
+		streams:  link.NewBudget(maxStreams),
+	}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.hurry, g.hurryUp = context.WithCancel(context.Background())
+	g.metrics = newMetrics(g)
+	if g.inst, err = installation.Open(g.ctx, cfg.Dir); err != nil {
+		return nil, err
+	}
+	if g.lock, err = statedir.Lock(cfg.Dir); err != nil {
+		g.inst.Close()
+		return nil, err
+	}
+	if err := g.start(); err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *Gateway) start() error {
+	if err := g.reloadEdges(g.ctx); err != nil {
+		return err
+	}
+	g.tasks.Go(g.pollEdges)
+	g.startAccessLog()
+	if err := g.startAdmin(); err != nil {
+		return err
+	}
+	g.startControl()
+	return nil
+}
+
+// run starts a loop that must last as long as the gateway. If it fails, so
+// does Serve.
+func (g *Gateway) run(loop func(context.Context) error) {
+	g.tasks.Go(func() {
+		if err := loop(g.ctx); err != nil {
+			g.cancel(err)
+		}
+	})
+}
+
+var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is closed"}
+
+// Serve takes agents from ln, a plain TCP listener, and closes it in the end.
+// It returns nil after Shutdown or Close. It may serve several listeners.
+func (g *Gateway) Serve(ln net.Listener) error {
+	gate := tlsgate.New(socketListener{ln}, tlsgate.Config{
+		TLS: &tls.Config{
+			MinVersion:   tls.VersionTLS13,
+			Certificates: []tls.Certificate{g.inst.Certificate()},
+			NextProtos:   []string{wire.LinkALPN, wire.EnrolALPN},
+			// TLS only proves that the client holds a key. Whose key it is, is
+			// asked afterwards, when a refusal can say why.
+			ClientAuth:             tls.RequireAnyClientCert,
+			SessionTicketsDisabled: true,
+		},
+		Policy:  g.sources.policy,
+		Observe: g.observe,
+	})
+	defer gate.Close()
+	defer context.AfterFunc(g.ctx, func() { gate.Close() })()
+	if !g.addGate(gate) {
+		return g.failure()
+	}
+	defer g.tasks.Done()
+	for {
+		conn, err := gate.Accept()
+		if err != nil && g.ctx.Err() != nil {
+			return g.failure()
+		} else if err != nil {
+			return fmt.Errorf("accept agents: %w", err)
+		}
+		g.tasks.Go(func() { g.greet(conn) })
+	}
+}
+
+// addGate makes a Serve call one of the gateway's tasks, unless that has stopped.
+func (g *Gateway) addGate(gate *tlsgate.Listener) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.gates = append(g.gates, gate)
+	g.tasks.Add(1)
+	return true
+}
+
+func (g *Gateway) failure() error {
+	if err := context.Cause(g.ctx); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}
+
+// socketListener puts a link's socket beneath the TLS of each connection.
+type socketListener struct{ net.Listener }
+
+func (l socketListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return link.Socket(conn), nil
+}
+
+// Shutdown stops the gateway in good order. It refuses new links and streams,
+// and sends each agent away as soon as its streams have ended, with a time to
+// come back that spreads the fleet out. Streams that outlast Config.Drain or
+// ctx fail with the Reason Shutdown. If ctx cut it short, it returns that error.
+func (g *Gateway) Shutdown(ctx context.Context) error {
+	stop := context.AfterFunc(ctx, g.hurryUp)
+	g.stopping.Do(g.stop)
+	if !stop() && g.closeErr == nil {
+		return ctx.Err()
+	}
+	return g.closeErr
+}
+
+// Close is like Shutdown, but does not wait for streams.
+func (g *Gateway) Close() error {
+	g.hurryUp()
+	g.stopping.Do(g.stop)
+	return g.closeErr
+}
+
+func (g *Gateway) stop() {
+	ctx, cancel := context.WithTimeout(g.hurry, g.cfg.Drain)
+	defer cancel()
+	g.services.Close(&holdfast.Error{Reason: holdfast.Shutdown, Detail: stoppingText})
+	g.roster.dismiss(ctx)
+
+	g.mu.Lock()
+	g.cancel(errClosed)
+	g.mu.Unlock()
+	g.control.Close()
+	g.tasks.Wait()
+	g.services.Wait()
+	g.access.close()
+	g.closeErr = errors.Join(g.inst.Close(), g.lock.Close())
+}

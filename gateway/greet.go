@@ -1,0 +1,207 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/version"
+	"github.com/holdfast/holdfast/internal/wire"
+)
+
+// greetTimeout is the time from the end of TLS to ATTACH or ENROLLED: several
+// round trips on the slowest of paths.
+const greetTimeout = 20 * time.Second
+
+// greet takes a connection from the end of its handshake to where it becomes a
+// carrier, has enrolled an agent, or is refused.
+func (g *Gateway) greet(conn net.Conn) {
+	ctx, cancel := context.WithTimeout(g.ctx, greetTimeout)
+	defer cancel()
+	v := &visitor{conn: conn, spare: context.AfterFunc(ctx, func() { sock.Abort(conn) })}
+	v.peer, _ = holdfast.PeerOf(conn.RemoteAddr())
+	if secured, ok := conn.(*tls.Conn); ok {
+		v.tls = secured.ConnectionState()
+	}
+
+	var err error
+	switch v.tls.NegotiatedProtocol {
+	case wire.LinkALPN:
+		if err = g.admit(ctx, v); err == nil {
+			return
+		}
+	case wire.EnrolALPN:
+		err = g.enrol(ctx, v)
+	default:
+		err = &holdfast.Error{Reason: holdfast.Incompatible, Detail: "the client named no Holdfast protocol in ALPN"}
+		g.recordVerdict(v.peer, err)
+	}
+
+	reason := holdfast.ReasonOf(err)
+	if reason == "" { // done, or gone: the losers of a race just leave
+		v.spare()
+		conn.Close()
+		return
+	}
+	if reason != holdfast.Busy && reason != holdfast.Shutdown && reason != holdfast.Moved {
+		g.log.Warn("refused an agent", "agent", v.peer.Agent, "reason", reason, "error", err,
+			"measured", v.peer.Measured, "claimed", v.peer.Claimed)
+	}
+	g.metrics.refusals.WithLabelValues(string(reason)).Inc()
+	link.Refuse(conn, err)
+	v.spare()
+}
+
+// A visitor is a connection that has finished TLS and is not yet a carrier.
+type visitor struct {
+	conn net.Conn
+	tls  tls.ConnectionState
+	peer holdfast.Peer
+	// spare lifts greetTimeout, and reports whether it was in time.
+	spare func() bool
+}
+
+// refusalOf turns a fault on this side into "busy", so that the agent comes
+// back and never takes it for a verdict on itself.
+func (g *Gateway) refusalOf(err error) error {
+	if err == nil || holdfast.ReasonOf(err) != "" {
+		return err
+	}
+	if g.ctx.Err() == nil {
+		g.log.Error("cannot look up an agent", "error", err)
+	}
+	return &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: the gateway cannot use its database", Err: err}
+}
+
+// receive reads a request. A GOAWAY in its place is no refusal of ours.
+func receive(conn net.Conn, t wire.Type, m proto.Message) error {
+	err := wire.Read(conn, t, m)
+	if err != nil && holdfast.ReasonOf(err) != holdfast.Protocol {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+func (g *Gateway) enrol(ctx context.Context, v *visitor) error {
+	var request wire.Enrol
+	if err := receive(v.conn, wire.TypeEnrol, &request); err != nil {
+		g.recordVerdict(v.peer, err)
+		return err
+	}
+	enrolment, err := g.inst.Enrol(ctx, request.Secret, v.tls.PeerCertificates[0].PublicKey)
+	err, v.peer.Agent = g.refusalOf(err), enrolment.Agent
+	g.recordVerdict(v.peer, err)
+	if err != nil {
+		return err
+	}
+	g.log.Info("agent enrolled", "agent", enrolment.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)
+	return wire.Write(v.conn, wire.TypeEnrolled, &wire.Enrolled{Agent: enrolment.Agent, Certificate: enrolment.Certificate})
+}
+
+// admit answers a HELLO, which changes nothing, and then an ATTACH.
+func (g *Gateway) admit(ctx context.Context, v *visitor) error {
+	agent, err := g.inst.Authenticate(ctx, v.tls.PeerCertificates)
+	err, v.peer.Agent, v.peer.Tenant = g.refusalOf(err), agent.Name, agent.Tenant
+	g.recordVerdict(v.peer, err)
+	if err != nil {
+		return err
+	}
+	authenticated := time.Now()
+
+	var hello wire.Hello
+	if err := receive(v.conn, wire.TypeHello, &hello); err != nil {
+		return err
+	}
+	if hello.Version < 1 {
+		return &holdfast.Error{Reason: holdfast.Incompatible, Detail: fmt.Sprintf("the gateway speaks protocol versions from 1 to %d", wire.Version)}
+	}
+	ticket, err := g.roster.ticket(agent, hello.Link)
+	if err != nil {
+		return err
+	}
+	err = wire.Write(v.conn, wire.TypeHello, &wire.Hello{
+		Version: min(hello.Version, wire.Version), Software: version.String(),
+		Link: ticket.id[:], GraceMs: wire.Millis(g.cfg.Grace),
+	})
+	if err != nil {
+		return err
+	}
+
+	var attach wire.Attach
+	if err := receive(v.conn, wire.TypeAttach, &attach); err != nil {
+		return err
+	}
+	if attach.Generation == 0 {
+		return wire.Violation("ATTACH frame without a generation")
+	}
+	// A connection that was held back must not outlive its key.
+	if time.Since(authenticated) > staleAuthentication {
+		if _, err := g.inst.Authenticate(ctx, v.tls.PeerCertificates); err != nil {
+			return g.refusalOf(err)
+		}
+	}
+	if !v.spare() {
+		return ctx.Err()
+	}
+	return g.attach(v, ticket, &hello, &attach)
+}
+
+// staleAuthentication spares the database a second read for each carrier on a
+// fast path.
+const staleAuthentication = 250 * time.Millisecond
+
+func (g *Gateway) attach(v *visitor, t ticket, hello *wire.Hello, attach *wire.Attach) error {
+	held, err := g.roster.join(t, g.newLink)
+	if err != nil {
+		return err
+	}
+	carrier, err := held.link.Answer(link.Path{Conn: v.conn, Remote: v.peer.Addr()}, attach)
+	if err != nil {
+		return err
+	}
+	edge, _ := netip.ParseAddrPort(hello.Dialled) // it is only a claim
+	g.roster.arrived(held, arrival{
+		peer: v.peer, generation: attach.Generation, software: wire.Text(hello.Software, 64),
+		Move: Move{Time: time.Now(), Edge: netip.AddrPortFrom(edge.Addr().WithZone(""), edge.Port()), Reason: wire.ReasonFrom(hello.Reason)},
+	})
+	if t.resume {
+		g.metrics.resumes.Inc()
+		g.log.Debug("agent moved", "agent", v.peer.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)
+	} else {
+		g.log.Info("agent connected", "agent", v.peer.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)
+	}
+
+	// A goroutine of its own leaves behind the stack that the database has grown.
+	g.tasks.Go(func() {
+		why := carrier.Run()
+		g.metrics.carriersEnded.WithLabelValues(knownReason(why)).Inc()
+	})
+	return nil
+}
+
+// newLink begins the link that a ticket promised.
+func (g *Gateway) newLink(held *heldLink) {
+	held.link = link.New(link.Config{
+		Side: link.GatewaySide, Grace: g.cfg.Grace, Memory: g.memory, Streams: g.streams,
+		Incoming: func(s *link.Stream) { g.route(held.agent, s) },
+	})
+	g.metrics.links.Inc()
+	g.tasks.Add(1)
+	context.AfterFunc(held.link.Context(), func() {
+		defer g.tasks.Done()
+		why := context.Cause(held.link.Context())
+		g.roster.left(held, why)
+		if g.ctx.Err() == nil {
+			g.log.Info("agent gone", "agent", held.agent.Name, "reason", holdfast.ReasonOf(why))
+		}
+	})
+}

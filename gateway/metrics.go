@@ -1,0 +1,95 @@
+package gateway
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/tlsgate"
+)
+
+type metrics struct {
+	collectors []prometheus.Collector
+
+	handshakes, refusals, carriersEnded *prometheus.CounterVec
+	links, resumes, accessDropped       prometheus.Counter
+	streamsIn, streamsOut, streamsBusy  prometheus.Counter
+}
+
+func newMetrics(g *Gateway) *metrics {
+	m := new(metrics)
+	m.handshakes = m.counters("handshakes_total", "TLS handshakes, by the access log's outcome.", "outcome")
+	m.refusals = m.counters("refusals_total", "Connections that were sent away after TLS.", "reason")
+	m.carriersEnded = m.counters("carriers_ended_total", "Carriers that have ended.", "reason")
+	m.links = m.counters("links_total", "Links that have begun.").WithLabelValues()
+	m.resumes = m.counters("resumes_total", "Carriers that have taken over a link.").WithLabelValues()
+	m.accessDropped = m.counters("access_log_dropped_total", "Losses of lines from the access log.").WithLabelValues()
+	streams := m.counters("streams_total", "Streams, by who opened them.", "opener")
+	m.streamsIn, m.streamsOut = streams.WithLabelValues("agent"), streams.WithLabelValues("gateway")
+	m.streamsBusy = m.counters("streams_busy_total", "Streams that a cap refused.").WithLabelValues()
+
+	m.gauge("agents_online", "Agents that have a carrier.", func() int { return g.census().online })
+	m.gauge("links", "Links, with or without a carrier.", func() int { return g.census().links })
+	m.gauge("streams", "Open streams.", func() int { return g.census().streams })
+	m.gauge("handshakes_waiting", "Connections that have not finished TLS.", func() int { return g.gateStats().Waiting })
+	m.total("empty_connections_total", "Connections that sent nothing, such as TCP health checks.", func() uint64 { return g.gateStats().Empty })
+	m.total("probes_total", "Probes from agents and edges.", func() uint64 { return g.gateStats().Probes })
+	m.total("shed_total", "Unfinished handshakes that gave way to others.", func() uint64 { return g.gateStats().Shed })
+	return m
+}
+
+func metricOpts(name, help string) prometheus.Opts {
+	return prometheus.Opts{Namespace: "holdfast", Subsystem: "gateway", Name: name, Help: help}
+}
+
+func (m *metrics) counters(name, help string, labels ...string) *prometheus.CounterVec {
+	c := prometheus.NewCounterVec(prometheus.CounterOpts(metricOpts(name, help)), labels)
+	m.collectors = append(m.collectors, c)
+	return c
+}
+
+func (m *metrics) gauge(name, help string, value func() int) {
+	m.collectors = append(m.collectors,
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts(metricOpts(name, help)), func() float64 { return float64(value()) }))
+}
+
+func (m *metrics) total(name, help string, value func() uint64) {
+	m.collectors = append(m.collectors,
+		prometheus.NewCounterFunc(prometheus.CounterOpts(metricOpts(name, help)), func() float64 { return float64(value()) }))
+}
+
+// knownReason keeps an agent from choosing the values of a label.
+func knownReason(err error) string {
+	switch reason := holdfast.ReasonOf(err); reason {
+	case holdfast.Network, holdfast.Silent, holdfast.Moved, holdfast.LinkLost, holdfast.Replaced,
+		holdfast.Shutdown, holdfast.Revoked, holdfast.Protocol:
+		return string(reason)
+	}
+	return "other"
+}
+
+type census struct{ links, online, streams int }
+
+func (g *Gateway) census() (c census) {
+	for _, l := range g.roster.links() {
+		state := l.State()
+		c.links++
+		c.streams += state.Streams
+		if state.Attached {
+			c.online++
+		}
+	}
+	return c
+}
+
+func (g *Gateway) gateStats() (sum tlsgate.Stats) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, gate := range g.gates {
+		s := gate.Stats()
+		sum.Waiting += s.Waiting
+		sum.Empty += s.Empty
+		sum.Probes += s.Probes
+		sum.Shed += s.Shed
+	}
+	return sum
+}

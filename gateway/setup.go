@@ -1,0 +1,43 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/installation"
+)
+
+// Init sets up a state directory, as "holdfast init" does. Name is the public
+// HOST:PORT that agents dial. A directory that is set up already is left alone,
+// and the error matches [ErrInitialised].
+func Init(ctx context.Context, dir, name string) error {
+	inst, err := installation.Init(ctx, dir, installation.Settings{Name: name})
+	if err != nil {
+		return err
+	}
+	return inst.Close()
+}
+
+// ErrInitialised is why [Init] refuses a directory that it has set up before.
+var ErrInitialised = installation.ErrInitialised
+
+// An Invitation describes a token. Only Agent is required.
+type Invitation struct {
+	// Agent is the name to enrol. If it is taken, using the token replaces its key.
+	Agent string
+	// Tenant defaults to the one that the agent already has, if any.
+	Tenant string
+	// Route is the host that the agent will dial, if not the public name's.
+	Route string
+	// TTL is how long the token can wait to be used. Zero means an hour.
+	TTL time.Duration
+}
+
+// Token returns a secret with which one agent can enrol, as "holdfast token" does.
+func (g *Gateway) Token(ctx context.Context, inv Invitation) (string, error) {
+	token, err := g.inst.NewToken(ctx, installation.TokenSpec{Agent: inv.Agent, Tenant: inv.Tenant, Route: inv.Route, TTL: inv.TTL})
+	if err != nil {
+		return "", err
+	}
+	return token.String(), nil
+}
