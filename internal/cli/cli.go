@@ -8,6 +8,8 @@ import (
 )
 
 type commands struct {
+	Demo demoCmd `cmd:"" help:"Kill an edge in the middle of a transfer, all on this machine."`
+
 	// Setting up.
 	Init  initCmd  `cmd:"" help:"Set up a gateway's state directory."`
 	Token tokenCmd `cmd:"" help:"Print a token with which one agent can enrol."`
@@ -15,6 +17,9 @@ type commands struct {
 	Edges edgesCmd `cmd:"" help:"Register, list and remove edges."`
 
 	// The gateway's host.
+	Gateway  gatewayCmd  `cmd:"" help:"Run the gateway."`
+	Agents   agentsCmd   `cmd:"" help:"List and show the enrolled agents."`
+	Connect  connectCmd  `cmd:"" help:"Open a stream to a service on an agent."`
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
 
 	// An edge's host.

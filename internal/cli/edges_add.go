@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -27,6 +28,7 @@ type edgesAddCmd struct {
 	Site        string            `placeholder:"NAME" help:"Where it is: a name shared by edges that may fail together."`
 	Verifier    bool              `help:"Mark it as a trusted witness of the other edges."`
 	ProxyHeader store.ProxyHeader `enum:"optional,required,off" default:"optional" help:"Whether it sends a PROXY header: optional, required or off."`
+	Force       bool              `help:"Register it even if that cuts off agents that connect directly."`
 }
 
 func (c *edgesAddCmd) Run(ctx context.Context, env *shell.Env) error {
@@ -39,6 +41,12 @@ func (c *edgesAddCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	defer in.Close()
+	if edge, err = in.CompleteEdge(edge); err != nil {
+		return usageIfInvalid(err)
+	}
+	if err := c.checkDirectAgents(ctx, edge); err != nil {
+		return err
+	}
 	edge, err = in.AddEdge(ctx, edge)
 	if errors.Is(err, store.ErrExists) {
 		return shell.Hint(err, "see: holdfast edges list --dir %s", shellWord(c.Dir))
@@ -46,7 +54,29 @@ func (c *edgesAddCmd) Run(ctx context.Context, env *shell.Env) error {
 	if err != nil {
 		return usageIfInvalid(err)
 	}
+	announceEdges(ctx, c.Dir)
 	return printEdgeSetup(env, in, edge)
+}
+
+// checkDirectAgents refuses a first edge that would close the gateway to agents
+// that are connected now.
+func (c *edgesAddCmd) checkDirectAgents(ctx context.Context, edge store.Edge) error {
+	if c.Force {
+		return nil
+	}
+	agents, err := control.Call[[]string](ctx, c.Dir, control.CutOff, edge.Sources)
+	if errors.Is(err, control.ErrNotRunning) || err == nil && len(agents) == 0 {
+		return nil
+	} else if err != nil {
+		return shell.Hint(err, "to register the edge without asking the gateway, add --force")
+	}
+	const shown = 5
+	if len(agents) > shown {
+		agents = append(agents[:shown], fmt.Sprintf("and %d more", len(agents)-shown))
+	}
+	return shell.Hint(fmt.Errorf("this would cut off agents that are connected directly: %s", strings.Join(agents, ", ")),
+		"once an edge is registered, the gateway answers only edges\n"+
+			"restart it with --allow-direct until DNS has moved them, or add --force")
 }
 
 func (c *edgesAddCmd) edge() (store.Edge, error) {

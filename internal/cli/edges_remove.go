@@ -27,6 +27,7 @@ func (c *edgesRemoveCmd) Run(ctx context.Context, env *shell.Env) error {
 	if err != nil {
 		return usageIfInvalid(err)
 	}
+	announceEdges(ctx, c.Dir)
 	fmt.Fprintf(env.Stderr, "Removed edge %s. Take its addresses out of DNS, and stop it.\n", c.Name)
 	left, err := in.Edges(ctx)
 	if err == nil && len(left) == 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/installation"
 )
 
@@ -16,6 +17,12 @@ import (
 func openInstallation(ctx context.Context, dir string) (*installation.Installation, error) {
 	in, err := installation.Open(ctx, dir)
 	return in, hintInit(usageIfInvalid(err), dir)
+}
+
+// announceEdges has a running gateway read the registered edges now. If that
+// fails, it reads them by itself within seconds.
+func announceEdges(ctx context.Context, dir string) {
+	_, _ = control.Call[control.None](ctx, dir, control.ReloadEdges, control.None{})
 }
 
 // hintInit says how to set dir up, if that is what err complains of.

@@ -6,6 +6,8 @@ import "github.com/holdfast/holdfast/internal/cli/shell"
 
 // Commands are shared by holdfast and holdfast-agent.
 type Commands struct {
+	Agent   agentCmd   `cmd:"" help:"Run the agent."`
+	Status  statusCmd  `cmd:"" help:"Show how the agent is connected."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 }
 

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/bridge"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/sock"
+)
+
+type connectCmd struct {
+	shell.DirFlag
+	Agent   string           `arg:"" help:"The agent's name."`
+	Service string           `arg:"" help:"A service that it exposes."`
+	Listen  shell.ListenAddr `placeholder:"ADDR" help:"Open a stream for each connection to this address, instead of one on standard input and output."`
+}
+
+func (c *connectCmd) Run(ctx context.Context, env *shell.Env) error {
+	if err := errors.Join(names.Agent(c.Agent), names.Service(c.Service)); err != nil {
+		return shell.Usage(err)
+	}
+	g := &gatewayClient{dir: c.Dir, target: control.Target{Agent: c.Agent, Service: c.Service}}
+	defer g.close()
+	if c.Listen != "" {
+		return c.explain(c.listen(ctx, env, g))
+	}
+	s, err := g.open(ctx)
+	if err != nil {
+		return c.explain(err)
+	}
+	if err := joinStdio(ctx, s, env); err != nil {
+		return fmt.Errorf("stream to %q on %s: %w", c.Service, c.Agent, err)
+	}
+	g.client.Flush(ctx)
+	return nil
+}
+
+func (c *connectCmd) listen(ctx context.Context, env *shell.Env, g *gatewayClient) error {
+	// An agent that is offline may come back, but a wrong name never will.
+	if _, err := control.Call[control.None](ctx, c.Dir, control.Agent, c.Agent); err != nil {
+		return err
+	}
+	ln, err := sock.Listen(ctx, string(c.Listen))
+	if err != nil {
+		return err
+	}
+	log := shell.LogFlags{}.Logger(env)
+	log.Info("listening", "addr", ln.Addr(), "agent", c.Agent, "service", c.Service)
+	defer context.AfterFunc(ctx, g.close)()
+	bridge.Forward(ctx, ln, log, func(ctx context.Context) (net.Conn, error) { return g.open(ctx) })
+	return nil
+}
+
+func (c *connectCmd) explain(err error) error {
+	if errors.Is(err, control.ErrNotRunning) {
+		return shell.Hint(err, "connect goes through the gateway; start it with: holdfast gateway --dir %s --listen ADDR", shellWord(c.Dir))
+	}
+	switch holdfast.ReasonOf(err) {
+	case holdfast.NotExposed:
+		return shell.Hint(err, "add it on the agent with: --expose %s=HOST:PORT", c.Service)
+	case holdfast.Offline:
+		return shell.Hint(err, "see: holdfast agents show --dir %s %s", shellWord(c.Dir), c.Agent)
+	}
+	return hintAgent(err, c.Dir)
+}
+
+func hintAgent(err error, dir string) error {
+	if holdfast.ReasonOf(err) == holdfast.UnknownAgent {
+		return shell.Hint(err, "see: holdfast agents list --dir %s", shellWord(dir))
+	}
+	return err
+}
+
+// A gatewayClient opens streams to one target, across restarts of the gateway.
+type gatewayClient struct {
+	dir    string
+	target control.Target
+
+	mu     sync.Mutex
+	client *control.Client
+	closed bool
+}
+
+func (g *gatewayClient) open(ctx context.Context) (*link.Stream, error) {
+	client, err := g.current()
+	if err != nil {
+		return nil, err
+	}
+	_, s, err := control.Start[control.None](ctx, client, control.Connect, g.target)
+	return s, err
+}
+
+func (g *gatewayClient) current() (_ *control.Client, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil, net.ErrClosed
+	}
+	if g.client == nil || g.client.Context().Err() != nil {
+		g.client, err = control.Dial(g.dir)
+	}
+	return g.client, err
+}
+
+func (g *gatewayClient) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed = true; g.client != nil {
+		g.client.Close()
+	}
+}
+
+// joinStdio returns when the bridge is done with standard input and output. It
+// does not wait for a read or write on them, which nothing can interrupt.
+func joinStdio(ctx context.Context, s *link.Stream, env *shell.Env) error {
+	end := &stdio{Reader: env.Stdin, Writer: env.Stdout, interactive: env.Interactive(), done: make(chan error, 2)}
+	go bridge.Join(s, end) //nolint:errcheck // end is told
+	select {
+	case err := <-end.done:
+		s.Close()
+		return err
+	case <-ctx.Done():
+		return errors.New("interrupted")
+	}
+}
+
+type stdio struct {
+	io.Reader
+	io.Writer
+	interactive bool
+	done        chan error
+}
+
+// CloseWrite passes a half-close on. A person at a terminal has no use for one.
+func (s *stdio) CloseWrite() error {
+	if s.interactive {
+		return s.Close()
+	}
+	if c, ok := s.Writer.(io.Closer); ok {
+		return c.Close()
+	}
+	return nil
+}
+
+func (s *stdio) Close() error {
+	s.done <- nil
+	return nil
+}
+
+func (s *stdio) Abort(why error)        { s.done <- why }
+func (*stdio) Context() context.Context { return context.Background() }

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/sock"
+)
+
+type gatewayCmd struct {
+	shell.DirFlag
+	Listen      shell.ListenAddr `required:"" placeholder:"ADDR" help:"Where edges connect."`
+	AllowDirect bool             `help:"Answer any address, not only registered edges."`
+	Admin       shell.ListenAddr `placeholder:"ADDR" help:"Serve metrics, health and the admin API here."`
+	AccessLog   string           `placeholder:"FILE" help:"Append a JSON line for each handshake."`
+	Grace       time.Duration    `default:"2m" help:"Longest outage that streams survive."`
+	Drain       time.Duration    `default:"5s" help:"How long open streams may go on after SIGTERM."`
+
+	Expose      []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let agents open streams to this TCP service."`
+	ProxyHeader []string         `placeholder:"NAME" help:"Send this exposed service a PROXY v2 header that names the agent."`
+	ServiceCap  []serviceCap     `placeholder:"NAME=TOTAL[/SHARE]" help:"Cap the streams to this service, and one tenant's share (default: half)."`
+
+	AdmissionRate int `default:"500" help:"New links a second; agents beyond it are told when to come back."`
+	AgentStreams  int `default:"1024" help:"Streams that one agent may have open to the gateway."`
+	TenantStreams int `default:"16384" help:"Streams that one tenant's agents may have open to the gateway."`
+	shell.LogFlags
+}
+
+type serviceCap struct {
+	name string
+	gateway.ServiceCap
+}
+
+func (c *serviceCap) UnmarshalText(text []byte) (err error) {
+	name, counts, _ := strings.Cut(string(text), "=")
+	total, share, shared := strings.Cut(counts, "/")
+	c.name = name
+	if c.Total, err = strconv.Atoi(total); err == nil && shared {
+		c.PerTenant, err = strconv.Atoi(share)
+	}
+	if err != nil || shared && c.PerTenant == 0 {
+		return fmt.Errorf("%q is not NAME=TOTAL or NAME=TOTAL/SHARE, as in api=15/10", text)
+	}
+	return nil
+}
+
+func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
+	cfg, err := c.config()
+	if err != nil {
+		return shell.Usage(err)
+	}
+	cfg.Logger = c.Logger(env)
+	if c.AccessLog != "" {
+		file, err := os.OpenFile(c.AccessLog, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
+			return fmt.Errorf("open the access log: %w", err)
+		}
+		defer file.Close()
+		cfg.AccessLog = file
+	}
+
+	g, err := gateway.Open(cfg)
+	if err != nil {
+		return hintInit(usageIfInvalid(err), c.Dir)
+	}
+	defer g.Close()
+	for _, e := range c.Expose {
+		if err := g.Expose(e.Name, gateway.Backend{Addr: e.Addr, ProxyHeader: slices.Contains(c.ProxyHeader, e.Name)}); err != nil {
+			return err
+		}
+	}
+	ln, err := sock.Listen(ctx, string(c.Listen))
+	if err != nil {
+		return err
+	}
+	cfg.Logger.Info("gateway listening", "addr", ln.Addr())
+
+	served := make(chan error, 1)
+	go func() { served <- g.Serve(ln) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+		cfg.Logger.Info("gateway stopping")
+		return errors.Join(g.Shutdown(context.WithoutCancel(ctx)), <-served)
+	}
+}
+
+func (c *gatewayCmd) config() (gateway.Config, error) {
+	cfg := gateway.Config{
+		Dir: c.Dir, AllowDirect: c.AllowDirect, Admin: string(c.Admin),
+		Grace: c.Grace, Drain: c.Drain,
+		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
+		ServiceCaps: map[string]gateway.ServiceCap{},
+	}
+	if c.Listen == "" {
+		return cfg, errors.New("--listen needs an address, such as :7443")
+	}
+	if c.Grace <= 0 || c.Drain < 0 || min(c.AdmissionRate, c.AgentStreams, c.TenantStreams) <= 0 {
+		return cfg, errors.New("--grace, --drain, --admission-rate, --agent-streams and --tenant-streams must be positive")
+	}
+	cfg.Drain = max(c.Drain, time.Nanosecond) // zero would mean the default
+
+	named := slices.Clone(c.ProxyHeader)
+	for _, limit := range c.ServiceCap {
+		cfg.ServiceCaps[limit.name] = limit.ServiceCap
+		named = append(named, limit.name)
+	}
+	for _, name := range named {
+		if !slices.ContainsFunc(c.Expose, func(e shell.Exposure) bool { return e.Name == name }) {
+			return cfg, fmt.Errorf("--proxy-header or --service-cap names the service %q, but no --expose does", name)
+		}
+	}
+	return cfg, shell.CheckExposures(c.Expose)
+}

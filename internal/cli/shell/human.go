@@ -1,0 +1,52 @@
+package shell
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/mattn/go-isatty"
+)
+
+// Ago says for people how long ago t was, or nothing if it is zero.
+func Ago(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return Span(time.Since(t)) + " ago"
+}
+
+// Span gives d with about the precision that a person wants of it.
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 10*time.Millisecond:
+		return fmt.Sprintf("%.1fms", max(d, 0).Seconds()*1000)
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d/day)
+}
+
+// Addr gives addr as text, or nothing if it is zero.
+func Addr(addr netip.AddrPort) string {
+	if !addr.IsValid() {
+		return ""
+	}
+	return addr.String()
+}
+
+// Interactive reports whether standard input is a terminal.
+func (env *Env) Interactive() bool {
+	file, ok := env.Stdin.(*os.File)
+	return ok && isatty.IsTerminal(file.Fd())
+}

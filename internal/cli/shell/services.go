@@ -1,0 +1,71 @@
+package shell
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/names"
+)
+
+// An Exposure is the value of --expose: NAME=HOST:PORT.
+type Exposure struct{ Name, Addr string }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (e *Exposure) UnmarshalText(text []byte) error {
+	name, addr, ok := cutPair(text)
+	if !ok || !hasPort(addr, 1) {
+		return fmt.Errorf("%q is not NAME=HOST:PORT, as in ssh=127.0.0.1:22", text)
+	}
+	*e = Exposure{name, addr}
+	return names.Service(name)
+}
+
+// CheckExposures refuses a service that is named twice.
+func CheckExposures(all []Exposure) error {
+	seen := map[string]bool{}
+	for _, e := range all {
+		if seen[e.Name] {
+			return Usage(fmt.Errorf("--expose names the service %q twice", e.Name))
+		}
+		seen[e.Name] = true
+	}
+	return nil
+}
+
+// A Forward is the value of --forward: ADDR=NAME.
+type Forward struct{ Addr, Name string }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (f *Forward) UnmarshalText(text []byte) error {
+	addr, name, ok := cutPair(text)
+	if !ok || !hasPort(addr, 0) {
+		return fmt.Errorf("%q is not ADDR=NAME, as in 127.0.0.1:8080=api", text)
+	}
+	*f = Forward{addr, name}
+	return names.Service(name)
+}
+
+// A ListenAddr is the value of a flag that names a local address.
+type ListenAddr string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (a *ListenAddr) UnmarshalText(text []byte) error {
+	if len(text) > 0 && !hasPort(string(text), 0) {
+		return fmt.Errorf("%q is not an address to listen on, such as :7443 or 127.0.0.1:7443", text)
+	}
+	*a = ListenAddr(text)
+	return nil
+}
+
+func cutPair(text []byte) (left, right string, ok bool) {
+	left, right, ok = strings.Cut(string(text), "=")
+	return strings.TrimSpace(left), strings.TrimSpace(right), ok
+}
+
+func hasPort(addr string, least uint64) bool {
+	_, port, _ := net.SplitHostPort(addr) // an error leaves no port
+	n, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && n >= least
+}
