@@ -2,10 +2,14 @@ package proxy_test
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/simnet"
+	"github.com/holdfast/holdfast/internal/testenv"
 )
 
 func TestChoose(t *testing.T) {
@@ -109,6 +114,32 @@ func TestRealProxies(t *testing.T) {
 			if got, err := io.ReadAll(conn); string(got) != "hello" {
 				t.Errorf("%s: read %q, %v", tc.url, got, err)
 			}
+			conn.Close()
+		}
+	}
+}
+
+func TestAnHTTPSProxyIsCheckedAgainstTheSystemsRoots(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testenv.Missing(t, "a system that reads SSL_CERT_FILE")
+	}
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodConnect || r.Host != "gw.example:443" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer server.Close()
+	root := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	t.Setenv("SSL_CERT_FILE", rig.File(t, "roots.pem", string(root)))
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("tcp", server.Listener.Addr().String())
+	}
+	for host, want := range map[string]holdfast.Reason{"127.0.0.1": "", "other.test": holdfast.Proxy} {
+		conn, err := proxy.Dial(t.Context(), dial, &url.URL{Scheme: "https", Host: host}, "gw.example:443")
+		if holdfast.ReasonOf(err) != want {
+			t.Errorf("%s: %v", host, err)
+		}
+		if err == nil {
 			conn.Close()
 		}
 	}
