@@ -62,23 +62,27 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) e
 			}
 		}
 	})
-	g.Go(func() error {
-		if settings.Admin == "" {
-			cfg.Logger.Info("edge listening", "addr", e.Addr())
-			return nil
-		}
-		server, err := admin.Listen(beside, settings.Admin, admin.Config{
-			Collectors: []prometheus.Collector{e.Collector()},
-			Ready:      e.Ready,
-			Logger:     cfg.Logger,
-		})
-		if err != nil {
-			return err
-		}
-		cfg.Logger.Info("edge listening", "addr", e.Addr(), "admin", server.Addr().String())
-		return server.Serve(beside)
-	})
+	g.Go(func() error { return announceEdge(beside, e, settings.Admin, cfg.Logger) })
 	return g.Wait()
+}
+
+// announceEdge logs that e is ready, and serves its admin port if it has one.
+func announceEdge(ctx context.Context, e *edge.Edge, adminAddr string, log *slog.Logger) error {
+	ready := log.With("addr", e.Addr(), "max_connections", e.Stats().MaxConnections)
+	if adminAddr == "" {
+		ready.Info("edge listening")
+		return nil
+	}
+	server, err := admin.Listen(ctx, adminAddr, admin.Config{
+		Collectors: []prometheus.Collector{e.Collector()},
+		Ready:      e.Ready,
+		Logger:     log,
+	})
+	if err != nil {
+		return err
+	}
+	ready.Info("edge listening", "admin", server.Addr().String())
+	return server.Serve(ctx)
 }
 
 // settings returns the flags on line, over those in the file if there is one.
