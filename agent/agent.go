@@ -44,9 +44,13 @@ type Config struct {
 	// FailbackInterval is the longest wait between two looks for a better edge.
 	// Zero means 5 minutes.
 	FailbackInterval time.Duration
+	// Proxy is the URL of an HTTP CONNECT or SOCKS5 proxy, or "off". If it is
+	// empty and Dial is nil, HTTPS_PROXY, ALL_PROXY and NO_PROXY decide.
+	Proxy string
 	// Resolver looks up the public name. Nil means the system's.
 	Resolver edgedial.Resolver
-	// Dial connects to one edge, given as "ip:port". Nil means a [net.Dialer].
+	// Dial connects to one edge, given as "ip:port", or else to the proxy. Nil
+	// means a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger may be nil.
 	Logger *slog.Logger
@@ -113,7 +117,7 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 	if a.identity, err = loadIdentity(cfg.Dir, cfg.Token); err != nil {
 		return nil, err
 	}
-	if a.dialer, err = edgedial.New(a.dialerConfig(cfg)); err != nil {
+	if a.dialer, err = a.newDialer(cfg); err != nil {
 		return nil, err
 	}
 

@@ -61,9 +61,9 @@ func (k *keeper) onAccepted(now time.Time) {
 	k.dialer.Use(c.edge)
 	if !first {
 		k.shown.moves++
-		k.log.Info("connected", "edge", c.edge, "from", k.lastEdge, "reason", k.shown.reason)
+		k.log.Info("connected", "edge", edgeName(c.edge), "from", edgeName(k.lastEdge), "reason", k.shown.reason)
 	} else {
-		k.log.Info("connected", "edge", c.edge, "agent", k.identity.current().Agent)
+		k.log.Info("connected", "edge", edgeName(c.edge), "agent", k.identity.current().Agent)
 	}
 	k.lastEdge = c.edge
 }
@@ -83,5 +83,5 @@ func (k *keeper) onCarrierEnd(c *carrier) {
 	k.note(c.err)
 	k.schedule.lost(time.Now())
 	k.heed(c.err)
-	k.log.Warn("lost the carrier", "edge", c.edge, "reason", k.shown.reason, "error", c.err)
+	k.log.Warn("lost the carrier", "edge", edgeName(c.edge), "reason", k.shown.reason, "error", c.err)
 }

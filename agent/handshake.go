@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -23,16 +26,35 @@ import (
 // edgesFile is edgedial's memory.
 const edgesFile = "edges.json"
 
-func (a *Agent) dialerConfig(cfg Config) edgedial.Config {
-	return edgedial.Config{
+func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
+	if cfg.Dial != nil {
+		cfg.Proxy = cmp.Or(cfg.Proxy, proxy.Off)
+	}
+	via, err := proxy.Choose(cfg.Proxy, a.identity.name, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	if via != nil {
+		a.log.Info("using a proxy", "scheme", via.Scheme, "addr", proxy.Addr(via))
+	}
+	return edgedial.New(edgedial.Config{
 		Name:             a.identity.name,
 		TLS:              a.identity.tlsConfig(),
 		StateFile:        filepath.Join(cfg.Dir, edgesFile),
 		FailbackInterval: cfg.FailbackInterval,
 		Resolver:         cfg.Resolver,
 		Dial:             cfg.Dial,
+		Proxy:            via,
 		Logger:           cfg.Logger,
+	})
+}
+
+// edgeName is for messages. A proxy that connects by name does not tell its edge.
+func edgeName(edge netip.AddrPort) string {
+	if !edge.IsValid() {
+		return "behind the proxy"
 	}
+	return edge.String()
 }
 
 func (id *identity) tlsConfig() *tls.Config {
@@ -65,9 +87,10 @@ func (id *identity) askHello(linkID, owner []byte, reason holdfast.Reason) quest
 	cfg.NextProtos, cfg.Certificates = []string{wire.LinkALPN}, []tls.Certificate{id.current().certificate()}
 	return func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {
 		r := &answer{edge: edge, hello: new(wire.Hello)}
+		dialled, _ := edge.MarshalText() // empty if a proxy chose the edge
 		request := &wire.Hello{
 			Version: wire.Version, Software: version.String(),
-			Link: linkID, Owner: owner, Dialled: edge.String(), Reason: string(reason),
+			Link: linkID, Owner: owner, Dialled: string(dialled), Reason: string(reason),
 		}
 		err := r.exchange(ctx, tls.Client(link.Socket(conn), cfg), wire.TypeHello, request, wire.TypeHello, r.hello)
 		if err == nil && r.refusal == nil && (r.hello.Version != wire.Version || len(r.hello.Link) == 0) {

@@ -94,7 +94,7 @@ func (k *keeper) step(now time.Time) time.Time {
 		return k.spareAt
 	case k.spare != nil:
 		if k.carrier != nil {
-			k.note(&holdfast.Error{Reason: holdfast.Silent, Detail: "the edge " + k.carrier.edge.String() + " stopped answering"})
+			k.note(&holdfast.Error{Reason: holdfast.Silent, Detail: "the edge " + edgeName(k.carrier.edge) + " stopped answering"})
 		}
 		k.attach(k.spare)
 		return now
@@ -112,7 +112,7 @@ func (k *keeper) trust(now time.Time) {
 	if k.alarmAt.IsZero() {
 		return
 	}
-	k.log.Debug("the carrier was only slow", "edge", k.carrier.edge, "raced", now.Sub(k.alarmAt))
+	k.log.Debug("the carrier was only slow", "edge", edgeName(k.carrier.edge), "raced", now.Sub(k.alarmAt))
 	k.schedule.falseAlarm(k.alarmAt, now)
 	k.alarmAt = time.Time{}
 	k.abandon()

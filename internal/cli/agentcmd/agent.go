@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/bridge"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/textfile"
 )
@@ -26,12 +27,16 @@ type agentCmd struct {
 	Expose           []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let the gateway open streams to this TCP service."`
 	Forward          []shell.Forward  `placeholder:"ADDR=NAME" help:"Listen here, and carry each connection to the gateway's service of that name."`
 	FailbackInterval time.Duration    `default:"5m" help:"Longest wait between two looks for a better edge."`
+	Proxy            string           `placeholder:"URL" help:"HTTP CONNECT or SOCKS5 proxy, or \"off\". By default HTTPS_PROXY, ALL_PROXY and NO_PROXY decide."`
 	shell.LogFlags
 }
 
 func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	if c.FailbackInterval <= 0 {
 		return shell.Usage(errors.New("--failback-interval must be positive, as in 5m"))
+	}
+	if _, err := proxy.Choose(c.Proxy, "", func(string) string { return "" }); err != nil {
+		return shell.Usage(fmt.Errorf("--proxy: %w", err))
 	}
 	if err := shell.CheckExposures(c.Expose); err != nil {
 		return err
@@ -87,7 +92,7 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 	if unread != nil && !errors.Is(unread, fs.ErrNotExist) {
 		return nil, unread
 	}
-	a, err := agent.Open(agent.Config{Dir: c.Dir, Token: token, FailbackInterval: c.FailbackInterval, Logger: log})
+	a, err := agent.Open(agent.Config{Dir: c.Dir, Token: token, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log})
 	if holdfast.ReasonOf(err) != holdfast.BadToken || c.TokenFile == "" {
 		return a, hintToken(err)
 	}
