@@ -25,7 +25,7 @@ type Parser struct {
 }
 
 // Parse decodes the hello at the start of b, which is everything received so
-// far. The result does not refer to b.
+// far. The Parser may refer to b, but the result does not.
 //
 // While the hello is not whole, the error is [ErrIncomplete]: call again once b
 // has grown, which happens for no b of [MaxSize] bytes. Any other error is
@@ -72,7 +72,11 @@ func (p *Parser) takeRecord(b []byte) error {
 	case end > len(b):
 		return ErrIncomplete
 	}
-	p.message = append(p.message, b[start:end]...)
+	if p.message == nil {
+		p.message = b[start:end:end] // most hellos are one record, and need no copy
+	} else {
+		p.message = append(p.message, b[start:end]...)
+	}
 	p.next = end
 	return nil
 }
