@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -256,6 +257,67 @@ func TestFirewallFollowsTheRegisteredEdges(t *testing.T) {
 	})
 }
 
+// Where nothing tracked connections before, the kernel takes whoever speaks next
+// for the one who dialled.
+func TestFirewallCutsAStrangerWhoWasAlreadyConnected(t *testing.T) {
+	for _, backend := range []string{"nftables", "docker-user"} {
+		t.Run(backend, func(t *testing.T) {
+			d := newDockerHost(t, backend)
+			d.sh("iptables -N DOCKER-USER; iptables -A FORWARD -j DOCKER-USER")
+			ln := d.host.Listen(":4443")
+			connect := func(from *rig.Host, addr string) (client, server net.Conn) {
+				client, err := from.DialContext(t.Context(), "tcp", addr)
+				if err == nil {
+					server, err = ln.Accept()
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(func() { client.Close(); server.Close() })
+				return client, server
+			}
+			isHeard := func(client, server net.Conn, patience time.Duration) bool {
+				fmt.Fprint(server, "?")
+				fmt.Fprint(client, "!")
+				_ = server.SetReadDeadline(time.Now().Add(patience))
+				n, _ := server.Read(make([]byte, 1))
+				return n > 0
+			}
+			edge, toEdge := connect(d.edge, d.host.Addr(4443))
+			stranger, toStranger := connect(d.stranger, d.host.Addr(4443))
+			stranger6, toStranger6 := connect(d.stranger, d.host.Addr6(4443))
+
+			d.firewall("apply", "--port", "4443").Output()
+			if !isHeard(edge, toEdge, 20*time.Second) {
+				t.Error("the edge was cut off")
+			}
+			if isHeard(stranger, toStranger, 200*time.Millisecond) || isHeard(stranger6, toStranger6, 200*time.Millisecond) {
+				t.Error("the stranger is still heard")
+			}
+		})
+	}
+}
+
+func TestFirewallSparesAContainerWhoseOwnPortIsTheGuardedOne(t *testing.T) {
+	forEachFirewall(t, func(t *testing.T, d *dockerHost) {
+		d.container.Sysctl("ipv4/ip_local_port_range", "40000 40000")
+		d.stranger.Listen(":80")
+		d.firewall("apply", "--port", "40000").Output()
+		d.expectOpen(d.container, d.stranger.Addr(80))
+	})
+}
+
+func TestFirewallListsEachSourceOnce(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "gateway")
+	rig.Holdfast(t, "init", "--dir", dir, "--name", "edges.test:443").Output()
+	rig.Holdfast(t, "edges", "add", "--dir", dir, "a", "192.0.2.1:443").Output()
+	out := rig.Holdfast(t, "firewall", "print", "--dir", dir, "--port=443", "--json", "--allow=2001:db8::1,192.0.2.1", "--allow=10.1.2.3/8").Output()
+	const want = `{"port":443,"sources":["10.0.0.0/8","192.0.2.1/32","2001:db8::1/128"]}`
+	if got := strings.Join(strings.Fields(out), ""); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestFirewallCheckFindsRulesThatStrangersGetRound(t *testing.T) {
 	for _, c := range []struct {
 		name, backend, damage string
@@ -310,7 +372,7 @@ func TestFirewallRefusesBadFlags(t *testing.T) {
 		"--backend=pf":       "--backend",
 		"--port=0":           "--port",
 		"--port=65536":       "--port",
-		"--allow=everyone":   "--allow",
+		"--allow=everyone":   "neither an IP address nor a network",
 	} {
 		if got := rig.Holdfast(t, "firewall", "print", "--dir", dir, flag).Run(); got.Status != 2 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s gave %+v, want status 2 and %q", flag, got, want)

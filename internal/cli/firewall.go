@@ -24,9 +24,23 @@ type firewallCmd struct {
 
 type firewallFlags struct {
 	shell.DirFlag
-	Port    *uint16        `placeholder:"PORT" help:"Port on this host that edges connect to; under Docker, the published one. Default: that of init --origin."`
-	Backend string         `enum:"nftables,docker-user" default:"nftables" help:"Where the rules go: nftables (a table of their own) or docker-user (iptables)."`
-	Allow   []netip.Prefix `placeholder:"CIDR" help:"Let this network in as well, such as a container's on this host."`
+	Port    *uint16          `placeholder:"PORT" help:"Port on this host that edges connect to; under Docker, the published one. Default: that of init --origin."`
+	Backend string           `enum:"nftables,docker-user" default:"nftables" help:"Where the rules go: nftables (a table of their own) or docker-user (iptables)."`
+	Allow   []allowedNetwork `placeholder:"CIDR" help:"Let this address or network in as well, such as a container's on this host."`
+}
+
+// allowedNetwork is a network, or a single address.
+type allowedNetwork struct{ prefix netip.Prefix }
+
+func (n *allowedNetwork) UnmarshalText(text []byte) (err error) {
+	if addr, err := netip.ParseAddr(string(text)); err == nil {
+		n.prefix = netip.PrefixFrom(addr, addr.BitLen())
+		return nil
+	}
+	if n.prefix, err = netip.ParsePrefix(string(text)); err != nil {
+		return fmt.Errorf("%q is neither an IP address nor a network such as 172.17.0.0/16", text)
+	}
+	return nil
 }
 
 // policy returns who may reach the gateway, by the registered edges.
@@ -44,14 +58,17 @@ func (f firewallFlags) policy(ctx context.Context) (firewall.Policy, error) {
 		return firewall.Policy{}, shell.Hint(errors.New("no edge is registered, so the rules would lock every agent out"),
 			"nothing was changed; register one with: holdfast edges add --dir %s NAME IP:PORT", shellWord(f.Dir))
 	}
-	policy := firewall.Policy{Sources: f.Allow}
+	var allowed []netip.Prefix
+	for _, network := range f.Allow {
+		allowed = append(allowed, network.prefix)
+	}
 	for _, edge := range edges {
 		for _, source := range edge.Sources {
-			policy.Sources = append(policy.Sources, netip.PrefixFrom(source, source.BitLen()))
+			allowed = append(allowed, netip.PrefixFrom(source, source.BitLen()))
 		}
 	}
-	policy.Port, err = f.port(in.Origin())
-	return policy, err
+	port, err := f.port(in.Origin())
+	return firewall.NewPolicy(port, allowed), err
 }
 
 func (f firewallFlags) port(origin string) (uint16, error) {

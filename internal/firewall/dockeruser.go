@@ -48,7 +48,9 @@ func (d dockerUser) chain() string { return fmt.Sprintf("HOLDFAST-%d", d.Port) }
 
 // rules return rather than accept, so that the host's other rules still apply.
 func (d dockerUser) rules(f family) []string {
-	rules := []string{"-i lo -j RETURN", "-m conntrack --ctdir REPLY -j RETURN"}
+	// The replies are the container's. Without DNAT, a stranger's connection that
+	// is older than the tracking could pass for one.
+	rules := []string{"-i lo -j RETURN", "-m conntrack --ctstate DNAT --ctdir REPLY -j RETURN"}
 	for _, source := range d.sources(f == ipv6) {
 		if source.Bits() == 0 {
 			rules = append(rules, "-j RETURN")

@@ -18,7 +18,7 @@ import (
 
 // Policy says who may reach a TCP port of this host. Loopback always may.
 type Policy struct {
-	Port    uint16 `json:"port"`
+	Port    uint16         `json:"port"`
 	Sources []netip.Prefix `json:"sources"`
 }
 
@@ -55,20 +55,25 @@ func finding(problem Problem, format string, args ...any) Finding {
 	return Finding{problem, fmt.Sprintf(format, args...)}
 }
 
-// sources returns the sources of one IP version, sorted, without repeats, and
-// in the form that the kernel keeps.
-func (p Policy) sources(ipv6 bool) []netip.Prefix {
+// NewPolicy returns a Policy whose sources are sorted, without repeats, and in
+// the form that the kernel keeps, as [Rules] need them.
+func NewPolicy(port uint16, allowed []netip.Prefix) Policy {
 	var sources []netip.Prefix
-	for _, s := range p.Sources {
+	for _, s := range allowed {
 		if s = s.Masked(); s.Addr().Is4In6() {
 			s = netip.PrefixFrom(s.Addr().Unmap(), s.Bits()-96)
 		}
-		if s.IsValid() && s.Addr().Is6() == ipv6 {
+		if s.IsValid() {
 			sources = append(sources, s)
 		}
 	}
 	slices.SortFunc(sources, netip.Prefix.Compare)
-	return slices.Compact(sources)
+	return Policy{port, slices.Compact(sources)}
+}
+
+// sources returns the sources of one IP version.
+func (p Policy) sources(ipv6 bool) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(p.Sources), func(s netip.Prefix) bool { return s.Addr().Is6() != ipv6 })
 }
 
 // compare returns how the rules of a chain differ from those wanted.

@@ -15,7 +15,7 @@ func prefixes(texts ...string) (ps []netip.Prefix) {
 }
 
 func TestSourcesTakeTheKernelsForm(t *testing.T) {
-	p := Policy{Sources: prefixes("192.0.2.9/32", "2001:db8::1/64", "::ffff:192.0.2.9/128", "10.1.2.3/8")}
+	p := NewPolicy(443, prefixes("192.0.2.9/32", "2001:db8::1/64", "::ffff:192.0.2.9/128", "10.1.2.3/8"))
 	if got, want := p.sources(false), prefixes("10.0.0.0/8", "192.0.2.9/32"); !slices.Equal(got, want) {
 		t.Errorf("IPv4 sources are %v, want %v", got, want)
 	}

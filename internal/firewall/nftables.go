@@ -26,8 +26,10 @@ type nftChain struct {
 }
 
 func (n nftables) chains() []nftChain {
-	// A reply belongs to an outgoing connection that has this port as its own.
-	edges := []string{`iif "lo" accept`, "ct direction reply accept"}
+	// Masquerading may give a container's outgoing connection this port. Other
+	// replies are not exempt: a stranger's connection that is older than the
+	// tracking looks outgoing if the gateway is the next to speak.
+	edges := []string{`iif "lo" accept`, "ct direction reply ct status snat accept"}
 	for _, family := range []string{"ip", "ip6"} {
 		for _, source := range n.sources(family == "ip6") {
 			text := source.String()
