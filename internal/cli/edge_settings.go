@@ -103,6 +103,7 @@ func readEdgeFile(path string, line *kong.Context) (edgeSettings, error) {
 // parseEdgeFile puts the file through the parser of flags, so that the two
 // cannot differ in what they accept.
 func parseEdgeFile(text string, given []*kong.Flag) (s edgeSettings, err error) {
+	text = strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a web page; no value holds one
 	var file map[string]any
 	if err := toml.Unmarshal([]byte(text), &file); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {

@@ -44,7 +44,7 @@ func TestEdgeFlagsWinOverTheFileAndTheFileOverDefaults(t *testing.T) {
 		check = "none"
 		Max-Per-Source = 10_000
 		max-stalled-memory = "1 GiB"
-	`, "\n", "\r\n"), "--listen", ":443", "--reset-removed", "--check", "tls")
+	`, "\n", "\u00a0\r\n"), "--listen", ":443", "--reset-removed", "--check", "tls")
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}

@@ -18,7 +18,7 @@ import (
 func TestFlowsTakeTurnsAtTheBindAddresses(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, v variant) {
 		binds := []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.3")}
-		e := v.start(t, func(cfg *Config) { cfg.Binds = append(binds, netip.IPv6Loopback()) })
+		e := v.start(t, func(cfg *Config) { cfg.Binds = []netip.Addr{binds[0], netip.IPv6Loopback(), binds[1]} })
 		var got []netip.Addr
 		for range binds {
 			_, server := e.connect()

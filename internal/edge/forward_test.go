@@ -5,6 +5,7 @@ package edge
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -215,7 +216,7 @@ func TestUrgentDataNeitherStallsNorEndsAFlow(t *testing.T) {
 		must(t, err)
 		must(t, raw.Write(func(fd uintptr) bool {
 			err = unix.Send(int(fd), []byte{'!'}, unix.MSG_OOB)
-			return err != unix.EAGAIN
+			return !errors.Is(err, unix.EAGAIN)
 		}))
 		must(t, err)
 		_, err = io.CopyN(client, src, half)

@@ -236,7 +236,7 @@ func wantEOF(t *testing.T, c net.Conn) {
 func fill(t *testing.T, c net.Conn, src io.Reader) (taken int64) {
 	t.Helper()
 	const tooMuch = 256 << 20
-	defer c.SetWriteDeadline(time.Now().Add(patience))
+	defer func() { must(t, c.SetWriteDeadline(time.Now().Add(patience))) }()
 	for buf := make([]byte, 64<<10); taken < tooMuch; {
 		_, err := io.ReadFull(src, buf)
 		must(t, err)

@@ -3,6 +3,7 @@ package edge
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"os"
 	"runtime"
@@ -111,7 +112,7 @@ func (l *loop) run() error {
 	}()
 	for !l.stopped {
 		n, err := l.wait()
-		if err != nil && err != unix.EINTR {
+		if err != nil && !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError("epoll_wait", err)
 		}
 		for _, ev := range l.events[:max(n, 0)] {
