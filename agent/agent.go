@@ -29,6 +29,7 @@ import (
 	"github.com/holdfast/holdfast/internal/netwatch"
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 // Config describes an agent. Dir is required, and so is Token until the agent
@@ -40,6 +41,10 @@ type Config struct {
 	// Token comes from "holdfast token". One that the agent has used is ignored,
 	// and a new one enrols it again.
 	Token string
+
+	// OutboxQuota and InboxQuota are the bytes of messages that may wait to be
+	// sent, and to be handled. Zero means 1 GiB.
+	OutboxQuota, InboxQuota int64
 
 	// FailbackInterval is the longest wait between two looks for a better edge.
 	// Zero means 5 minutes.
@@ -65,6 +70,7 @@ type Agent struct {
 	services *service.Registry
 	flights  service.Flights
 	control  *control.Server
+	mail     messages
 
 	// The keeper is told things through these, and nobody waits for it.
 	changed chan struct{} // look at the link again
@@ -92,11 +98,15 @@ func Open(cfg Config) (*Agent, error) {
 type surroundings struct {
 	watch   func(context.Context, *slog.Logger, func(netwatch.Event))
 	control bool
+	mail    *store.AgentMail // nil is the one in the state directory
 }
 
 func open(cfg Config, host surroundings) (_ *Agent, err error) {
 	if cfg.Dir == "" {
 		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: "the agent needs a state directory"}
+	}
+	if cfg.OutboxQuota < 0 || cfg.InboxQuota < 0 {
+		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: "the quotas must not be negative"}
 	}
 	a := &Agent{
 		log:      logs.Limit(cfg.Logger),
@@ -123,6 +133,7 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 
 	a.ctx, a.cancel = context.WithCancelCause(context.Background())
 	control.Handle(a.control, control.Status, func(context.Context, control.None) (Status, error) { return a.Status(), nil })
+	a.startMessages(cfg, host.mail)
 	if host.control {
 		if err := a.control.Listen(cfg.Dir); err != nil {
 			a.log.Warn("commands cannot reach this agent", "error", err)
@@ -163,12 +174,13 @@ func (a *Agent) Wait(ctx context.Context) error {
 // that are still open, closes the listeners and releases the directory.
 func (a *Agent) Close() (err error) {
 	a.closing.Do(func() {
+		a.mail.box.Close()
 		a.services.Close(errStopping())
 		a.cancel(&holdfast.Error{Reason: holdfast.Closed, Detail: "the agent is closed"})
 		a.tasks.Wait()
 		a.control.Close()
 		a.services.Wait()
-		err = errors.Join(a.dialer.Close(), a.lock.Close())
+		err = errors.Join(a.mail.store.Close(), a.dialer.Close(), a.lock.Close())
 	})
 	return err
 }

@@ -51,6 +51,7 @@ func (k *keeper) beginLink(won *answer) {
 		Incoming: k.services.Route,
 		Changed:  k.changed,
 	})
+	k.mail.box.Attach("", k.shown.link)
 }
 
 func (k *keeper) onAccepted(now time.Time) {

@@ -36,6 +36,12 @@ type Status struct {
 	Services []string `json:"services"`
 	// Backlog counts the messages that the gateway has yet to store.
 	Backlog int `json:"backlog"`
+	// Inbox counts those that wait for a consumer here, and DeadLetters those
+	// that one has given up on.
+	Inbox       int `json:"inbox"`
+	DeadLetters int `json:"dead_letters"`
+	// StoreError says what is wrong with the message database, if anything.
+	StoreError string `json:"store_error,omitempty"`
 }
 
 // Signals are what the agent judges its carrier by.
@@ -116,5 +122,6 @@ func (a *Agent) Status() Status {
 	for _, e := range a.dialer.Ranking() {
 		status.Ranking = append(status.Ranking, RankedEdge{e.Addr, e.Handshake})
 	}
+	a.mail.describe(&status)
 	return status
 }

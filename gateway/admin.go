@@ -36,6 +36,7 @@ func (g *Gateway) startAdmin() error {
 		return err
 	}
 	server.Handle("GET /api/v1/connections/{source}", http.HandlerFunc(g.serveConnection))
+	g.mountMessages(server)
 	g.log.Info("admin server listening", "addr", server.Addr())
 	g.run(server.Serve)
 	return nil

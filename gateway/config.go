@@ -34,6 +34,9 @@ type Config struct {
 	// ServiceCaps caps the streams to the services that it names.
 	ServiceCaps map[string]ServiceCap
 
+	// Messages sets the pace and the quotas of messages, and a webhook.
+	Messages Messages
+
 	// Admin, if set, is an address on which to serve metrics, health and the
 	// admin API. The API's token is in the file admin.token in Dir.
 	Admin string
@@ -93,7 +96,7 @@ func (c Config) complete() (Config, error) {
 		caps[name] = limit
 	}
 	c.ServiceCaps = caps
-	return c, nil
+	return c, c.Messages.check()
 }
 
 func invalid(format string, args ...any) error {

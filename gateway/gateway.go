@@ -25,8 +25,10 @@ import (
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
+	"github.com/holdfast/holdfast/internal/webhook"
 	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/tlsgate"
 )
@@ -47,6 +49,8 @@ type Gateway struct {
 	inner    innerConns
 	control  *control.Server
 	metrics  *metrics
+	mail     *mailbox.Mailbox
+	webhook  *webhook.Webhook
 
 	memory, streams *link.Budget
 
@@ -95,6 +99,9 @@ func Open(cfg Config) (*Gateway, error) {
 }
 
 func (g *Gateway) start() error {
+	if err := g.startMessages(); err != nil {
+		return err
+	}
 	if err := g.reloadEdges(g.ctx); err != nil {
 		return err
 	}
@@ -141,6 +148,7 @@ func (g *Gateway) Serve(ln net.Listener) error {
 		return g.failure()
 	}
 	defer g.tasks.Done()
+	g.startWebhook()
 	for {
 		conn, err := gate.Accept()
 		if err != nil && g.ctx.Err() != nil {
@@ -206,7 +214,9 @@ func (g *Gateway) stop() {
 	ctx, cancel := context.WithTimeout(g.hurry, g.cfg.Drain)
 	defer cancel()
 	g.services.Close(&holdfast.Error{Reason: holdfast.Shutdown, Detail: stoppingText})
+	g.mail.Hush()
 	g.roster.dismiss(ctx)
+	g.stopMessages()
 
 	g.mu.Lock()
 	g.cancel(errClosed)

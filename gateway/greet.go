@@ -194,6 +194,7 @@ func (g *Gateway) newLink(held *heldLink) {
 		Side: link.GatewaySide, Grace: g.cfg.Grace, Memory: g.memory, Streams: g.streams,
 		Incoming: func(s *link.Stream) { g.route(held.agent, s) },
 	})
+	g.mail.Attach(held.agent.Name, held.link)
 	g.metrics.links.Inc()
 	g.tasks.Add(1)
 	context.AfterFunc(held.link.Context(), func() {

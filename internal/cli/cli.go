@@ -22,6 +22,8 @@ type commands struct {
 	Connect  connectCmd  `cmd:"" help:"Open a stream to a service on an agent."`
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
 
+	WebhookSecret webhookSecretCmd `cmd:"" help:"Print the secret that signs the webhook's posts."`
+
 	// An edge's host.
 	Edge edgeCmd `cmd:"" help:"Forward connections to the gateway, holding no secret."`
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
@@ -42,9 +40,9 @@ type edgeSettings struct {
 	IdleTimeout     time.Duration `default:"350s" help:"How long a connection may be silent."`
 	ShutdownTimeout time.Duration `default:"30s" help:"How long connections may go on after SIGTERM."`
 
-	MaxConnections   int      `default:"100000" help:"Most connections in all."`
-	MaxPerSource     int      `default:"8192" help:"Most connections from one IPv4 address or IPv6 /64."`
-	MaxStalledMemory byteSize `default:"256MiB" help:"Most memory held for peers that have stopped reading."`
+	MaxConnections   int        `default:"100000" help:"Most connections in all."`
+	MaxPerSource     int        `default:"8192" help:"Most connections from one IPv4 address or IPv6 /64."`
+	MaxStalledMemory shell.Size `default:"256MiB" help:"Most memory held for peers that have stopped reading."`
 
 	shell.LogFlags
 }
@@ -66,18 +64,6 @@ func (s edgeSettings) config() edge.Config {
 func (s edgeSettings) sameButForOrigins(other edgeSettings) bool {
 	other.Origins = s.Origins
 	return reflect.DeepEqual(s, other)
-}
-
-// A byteSize is written with its unit, so that 256 is not taken for bytes.
-type byteSize int64
-
-func (b *byteSize) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 || strings.Contains(string(text), ",") || strings.Trim(string(text), "0123456789. ") == "" {
-		return fmt.Errorf("%q is not a size with a unit, such as 256MiB", text)
-	}
-	*b = byteSize(n)
-	return nil
 }
 
 // readEdgeFile returns the valid settings in the file at path, except that the

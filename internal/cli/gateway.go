@@ -31,6 +31,7 @@ type gatewayCmd struct {
 	AdmissionRate int `default:"500" help:"New links a second; agents beyond it are told when to come back."`
 	AgentStreams  int `default:"1024" help:"Streams that one agent may have open to the gateway."`
 	TenantStreams int `default:"16384" help:"Streams that one tenant's agents may have open to the gateway."`
+	messageFlags
 	shell.LogFlags
 }
 
@@ -100,6 +101,7 @@ func (c *gatewayCmd) config() (gateway.Config, error) {
 		Grace: c.Grace, Drain: c.Drain,
 		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
 		ServiceCaps: map[string]gateway.ServiceCap{},
+		Messages:    c.messages(),
 	}
 	if c.Listen == "" {
 		return cfg, errors.New("--listen needs an address, such as :7443")

@@ -28,6 +28,8 @@ type agentCmd struct {
 	Forward          []shell.Forward  `placeholder:"ADDR=NAME" help:"Listen here, and carry each connection to the gateway's service of that name."`
 	FailbackInterval time.Duration    `default:"5m" help:"Longest wait between two looks for a better edge."`
 	Proxy            string           `placeholder:"URL" help:"HTTP CONNECT or SOCKS5 proxy, or \"off\". By default HTTPS_PROXY, ALL_PROXY and NO_PROXY decide."`
+	ProgramFlags
+	shell.QuotaFlags
 	shell.LogFlags
 }
 
@@ -39,6 +41,10 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 		return shell.Usage(fmt.Errorf("--proxy: %w", err))
 	}
 	if err := shell.CheckExposures(c.Expose); err != nil {
+		return err
+	}
+	programs, err := c.programs()
+	if err != nil {
 		return err
 	}
 	log := c.Logger(env)
@@ -64,6 +70,9 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
+	if err := programs.register(a); err != nil {
+		return err
+	}
 	for _, e := range c.Expose {
 		if err := a.Expose(e.Name, e.Addr); err != nil {
 			return err
@@ -92,7 +101,10 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 	if unread != nil && !errors.Is(unread, fs.ErrNotExist) {
 		return nil, unread
 	}
-	a, err := agent.Open(agent.Config{Dir: c.Dir, Token: token, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log})
+	a, err := agent.Open(agent.Config{
+		Dir: c.Dir, Token: token, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log,
+		OutboxQuota: int64(c.OutboxQuota), InboxQuota: int64(c.InboxQuota),
+	})
 	if holdfast.ReasonOf(err) != holdfast.BadToken || c.TokenFile == "" {
 		return a, hintToken(err)
 	}

@@ -9,6 +9,13 @@ type Commands struct {
 	Agent   agentCmd   `cmd:"" help:"Run the agent."`
 	Status  statusCmd  `cmd:"" help:"Show how the agent is connected."`
 	Version versionCmd `cmd:"" help:"Print the version."`
+
+	// Messages, on an agent's host or the gateway's.
+	Send sendCmd `cmd:"" help:"Queue standard input as a message."`
+	Recv recvCmd `cmd:"" help:"Print a topic's messages as JSON lines, and acknowledge them."`
+	Ack  ackCmd  `cmd:"" help:"Acknowledge messages that recv --peek printed."`
+	Fate fateCmd `cmd:"" help:"Print what became of a message that was sent."`
+	Dead deadCmd `cmd:"" help:"List, retry and drop dead letters."`
 }
 
 // Main runs the command line args and returns the exit status.

@@ -46,7 +46,11 @@ func (c *statusCmd) Run(ctx context.Context, env *shell.Env) error {
 		[]string{"moves", strconv.Itoa(s.Moves)},
 		[]string{"streams", strconv.Itoa(s.Streams)},
 		[]string{"exposes", strings.Join(s.Services, ", ")},
-		[]string{"backlog", fmt.Sprintf("%d messages", s.Backlog)})
+		[]string{"backlog", fmt.Sprintf("%d messages", s.Backlog)},
+		[]string{"inbox", fmt.Sprintf("%d messages, %d dead letters", s.Inbox, s.DeadLetters)})
+	if s.StoreError != "" {
+		rows = append(rows, []string{"database", s.StoreError})
+	}
 	for i, edge := range s.Ranking {
 		rows = append(rows, []string{fmt.Sprintf("edge %d", i+1), edgeText(edge, s)})
 	}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/mailbox"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// messages is the part of an agent that sends and handles messages.
+type messages struct {
+	store    *store.AgentMail
+	box      *mailbox.Mailbox
+	setAside atomic.Pointer[string] // where a corrupt database went
+}
+
+// startMessages cannot fail: whatever is wrong with the database, the agent
+// connects and its streams work.
+func (a *Agent) startMessages(cfg Config, mail *store.AgentMail) {
+	if mail == nil {
+		mail = store.NewAgentMail(cfg.Dir, a.onCorruption)
+	}
+	a.mail.store = mail
+	a.mail.box = mailbox.New(mailbox.Config{Store: mail.Mail, Log: cfg.Logger, OutboxQuota: cfg.OutboxQuota, InboxQuota: cfg.InboxQuota})
+	_ = a.services.Handle(mailbox.Service, a.mail.box.ServeStream) // nothing else can have the name
+	control.HandleMessages(a.control, a.mail.box, checkRecipient)
+	a.tasks.Go(func() {
+		if err := a.mail.box.SaveQuota(a.ctx); err != nil && a.ctx.Err() == nil {
+			a.log.Error("cannot write the message database", "error", err)
+		}
+	})
+}
+
+func (a *Agent) onCorruption(path string, cause error) {
+	a.mail.setAside.Store(&path)
+	a.log.Error("the message database is corrupt and has been set aside; the messages in it will be neither sent nor handled",
+		"kept_as", path, "error", cause)
+}
+
+func (m *messages) describe(s *Status) {
+	totals, err := m.store.Totals(context.Background())
+	s.Backlog, s.Inbox, s.DeadLetters = int(totals.Queued), int(totals.Waiting), int(totals.Dead)
+	if err != nil && !errors.Is(err, fs.ErrClosed) {
+		s.StoreError = err.Error()
+	} else if path := m.setAside.Load(); path != nil {
+		s.StoreError = "a corrupt message database was set aside as " + *path
+	}
+}
+
+func checkRecipient(_ context.Context, agent string) error {
+	if agent != "" {
+		return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("an agent sends only to its gateway, not to %q", agent)}
+	}
+	return nil
+}
+
+// Send queues m for the gateway, and returns its ID once it is synced to disk.
+// It works offline. At the outbox's quota, or on a full disk, it fails with the
+// Reason Quota. After a context error, send again with the same Key.
+func (a *Agent) Send(ctx context.Context, m holdfast.Message) (id string, err error) {
+	if err = checkRecipient(ctx, m.Agent); err == nil {
+		id, err = a.mail.box.Send(ctx, m)
+	}
+	if err != nil {
+		return "", fmt.Errorf("send to %q: %w", m.Topic, err)
+	}
+	return id, nil
+}
+
+// Handle makes h the consumer of a topic until the agent is closed. It fails if
+// the topic has one. Messages wait for as long as their topic has none.
+func (a *Agent) Handle(topic string, h holdfast.Handler, opts ...holdfast.HandlerOption) error {
+	return a.mail.box.Handle(topic, h, opts...)
+}
+
+// Fate returns what is known of a message from [Agent.Send]. The last 100,000
+// are remembered for a week after their delivery; any other has the Reason
+// UnknownMessage.
+func (a *Agent) Fate(ctx context.Context, id string) (holdfast.Fate, error) {
+	return a.mail.box.Fate(ctx, id)
+}

@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/admin"
+	"github.com/holdfast/holdfast/internal/mailbox"
+)
+
+func (g *Gateway) mountMessages(server *admin.Server) {
+	server.Handle("POST /api/v1/agents/{agent}/messages/{topic}", http.HandlerFunc(g.serveSend))
+	server.Handle("GET /api/v1/messages/{id}", http.HandlerFunc(g.serveFate))
+}
+
+type messageReply struct {
+	ID     string          `json:"id,omitempty"`
+	Fate   holdfast.Fate   `json:"fate,omitempty"`
+	Reason holdfast.Reason `json:"reason,omitempty"`
+	Error  string          `json:"error,omitempty"`
+}
+
+func (g *Gateway) serveSend(w http.ResponseWriter, r *http.Request) {
+	var reply messageReply
+	m, err := messageOf(r)
+	if err == nil {
+		reply.ID, err = g.Send(r.Context(), m)
+	}
+	reply.write(w, http.StatusAccepted, err)
+}
+
+func (g *Gateway) serveFate(w http.ResponseWriter, r *http.Request) {
+	fate, err := g.Fate(r.Context(), r.PathValue("id"))
+	messageReply{ID: r.PathValue("id"), Fate: fate}.write(w, http.StatusOK, err)
+}
+
+// messageOf refuses what it does not understand: a misspelt key or TTL that was
+// ignored would repeat a command, or run a stale one.
+func messageOf(r *http.Request) (m holdfast.Message, err error) {
+	m = holdfast.Message{Agent: r.PathValue("agent"), Topic: r.PathValue("topic"), Headers: map[string]string{}}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return m, invalid("the query is malformed: %v", err)
+	}
+	for name, values := range query {
+		header, isHeader := strings.CutPrefix(name, "header.")
+		switch {
+		case len(values) > 1:
+			return m, invalid("the parameter %q is given twice", name)
+		case isHeader:
+			m.Headers[header] = values[0]
+		case name == "key":
+			m.Key = values[0]
+		case name == "ttl":
+			if m.TTL, err = time.ParseDuration(values[0]); err != nil {
+				return m, invalid("the ttl %q is not a duration like 90s or 2h", values[0])
+			}
+		default:
+			return m, invalid("the parameter %q is none of key, ttl and header.NAME", name)
+		}
+	}
+	if m.Body, err = io.ReadAll(io.LimitReader(r.Body, holdfast.MaxBody+1)); err != nil {
+		return m, invalid("the body is incomplete: %v", err)
+	}
+	return m, nil
+}
+
+func (reply messageReply) write(w http.ResponseWriter, status int, err error) {
+	if err != nil {
+		reply = messageReply{Reason: holdfast.ReasonOf(err), Error: err.Error()}
+		status = statusOf(reply.Reason)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(reply) // the client may be gone
+}
+
+func statusOf(reason holdfast.Reason) int {
+	switch reason {
+	case holdfast.Invalid:
+		return http.StatusBadRequest
+	case holdfast.UnknownAgent, holdfast.UnknownMessage:
+		return http.StatusNotFound
+	case holdfast.Revoked:
+		return http.StatusGone
+	case holdfast.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case holdfast.Quota:
+		return http.StatusInsufficientStorage
+	}
+	return http.StatusServiceUnavailable
+}
+
+type messageCollector struct {
+	box                      *mailbox.Mailbox
+	events, refusals, stored *prometheus.Desc
+}
+
+func newMessageCollector(box *mailbox.Mailbox) messageCollector {
+	describe := func(name, help, label string) *prometheus.Desc {
+		return prometheus.NewDesc("holdfast_gateway_"+name, help, []string{label}, nil)
+	}
+	return messageCollector{
+		box:      box,
+		events:   describe("messages_total", "Messages, by what happened to them here.", "event"),
+		refusals: describe("message_refusals_total", "Batches that were left with their agents for later.", "reason"),
+		stored:   describe("messages", "Messages in the database.", "state"),
+	}
+}
+
+func (c messageCollector) Describe(out chan<- *prometheus.Desc) {
+	out <- c.events
+	out <- c.refusals
+	out <- c.stored
+}
+
+func (c messageCollector) Collect(out chan<- prometheus.Metric) {
+	n := c.box.Counts()
+	for event, count := range map[string]uint64{
+		"sent": n.Sent, "delivered": n.Delivered, "received": n.Received, "duplicate": n.Duplicates,
+		"handled": n.Handled, "failed": n.Failed, "expired": n.Expired, "interrupted": n.Interrupted,
+	} {
+		out <- prometheus.MustNewConstMetric(c.events, prometheus.CounterValue, float64(count), event)
+	}
+	for reason, count := range map[holdfast.Reason]uint64{holdfast.Busy: n.Busy, holdfast.Quota: n.Quota} {
+		out <- prometheus.MustNewConstMetric(c.refusals, prometheus.CounterValue, float64(count), string(reason))
+	}
+	// A database in trouble must not take the other metrics with it.
+	if t, err := c.box.Totals(context.Background()); err == nil {
+		for state, count := range map[string]int64{"queued": t.Queued, "waiting": t.Waiting, "dead": t.Dead} {
+			out <- prometheus.MustNewConstMetric(c.stored, prometheus.GaugeValue, float64(count), state)
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package agentcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/mailbox"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+type fateCmd struct {
+	shell.DirFlag
+	shell.JSONFlag
+	ID string `arg:"" help:"An ID that send printed."`
+}
+
+func (c *fateCmd) Run(ctx context.Context, env *shell.Env) error {
+	fate, err := control.Call[holdfast.Fate](ctx, c.Dir, control.Fate, c.ID)
+	if errors.Is(err, control.ErrNotRunning) && store.HasAgentMail(c.Dir) {
+		mail := store.NewAgentMail(c.Dir, nil)
+		defer mail.Close()
+		fate, err = mailbox.Fate(ctx, mail.Mail, c.ID)
+	}
+	if err != nil {
+		return hintCorrupt(err)
+	}
+	if c.JSON {
+		return shell.PrintJSON(env, map[string]string{"id": c.ID, "fate": string(fate)})
+	}
+	_, err = fmt.Fprintln(env.Stdout, fate)
+	return err
+}

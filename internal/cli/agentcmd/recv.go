@@ -1,0 +1,105 @@
+package agentcmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/mailbox"
+	"github.com/holdfast/holdfast/internal/names"
+)
+
+type recvCmd struct {
+	shell.DirFlag
+	Topic  string `arg:"" help:"The topic to consume."`
+	Follow bool   `help:"Wait for further messages."`
+	Peek   bool   `help:"Leave what is printed to be acknowledged with ack."`
+	JSON   bool   `hidden:"" help:"The output is always JSON."`
+}
+
+func (c *recvCmd) Run(ctx context.Context, env *shell.Env) error {
+	if err := names.Topic(c.Topic); err != nil {
+		return shell.Usage(err)
+	}
+	client, err := control.Dial(c.Dir)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := c.consume(ctx, client, env.Stdout); err != nil && (ctx.Err() == nil || !c.Follow) {
+		return fmt.Errorf("receive from %q: %w", c.Topic, err)
+	}
+	return nil
+}
+
+func (c *recvCmd) consume(ctx context.Context, client *control.Client, out io.Writer) error {
+	records, call, err := control.Start[[]mailbox.Record](ctx, client, control.Recv, control.Subscription{Topic: c.Topic, Follow: c.Follow})
+	if err != nil {
+		return err
+	}
+	defer call.Close()
+	defer context.AfterFunc(ctx, func() { call.Close() })()
+	for len(records) > 0 {
+		printed, err := printRecords(out, records)
+		if !c.Peek && len(printed) > 0 {
+			// What was printed is acknowledged even after a signal to stop.
+			_, ackErr := ask[[]string](context.WithoutCancel(ctx), client, control.Ack, printed)
+			err = errors.Join(err, ackErr)
+		}
+		if err == nil {
+			err = control.Send(call, control.None{})
+		}
+		if err == nil {
+			records, err = control.Receive[[]mailbox.Record](call)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printRecords returns the IDs that were written whole, and synced if out is a
+// file: after they are acknowledged, it has the only copy.
+func printRecords(out io.Writer, records []mailbox.Record) (ids []string, err error) {
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	for _, r := range records {
+		if err = encoder.Encode(r); err != nil {
+			break
+		}
+		ids = append(ids, r.ID)
+	}
+	if f, ok := out.(*os.File); ok {
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			if err := f.Sync(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return ids, err
+}
+
+type ackCmd struct {
+	shell.DirFlag
+	IDs []string `arg:"" name:"id" help:"IDs that recv --peek printed."`
+}
+
+func (c *ackCmd) Run(ctx context.Context) error {
+	return amend(ctx, c.Dir, control.Ack, c.IDs, "waiting message")
+}
+
+// amend applies an operation to every ID that it can, and then names the rest.
+func amend(ctx context.Context, dir string, op control.Op, ids []string, kind string) error {
+	unknown, err := control.Call[[]string](ctx, dir, op, ids)
+	if err == nil && len(unknown) > 0 {
+		return fmt.Errorf("%s: no %s has the ID %s", op, kind, strings.Join(unknown, ", "))
+	}
+	return err
+}

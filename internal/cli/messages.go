@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/webhook"
+)
+
+// messageFlags are the gateway's.
+type messageFlags struct {
+	Webhook           string  `placeholder:"URL" help:"Post the messages of topics that have no consumer here."`
+	MessageRate       float64 `placeholder:"N" help:"Messages to take in each second, shared fairly among agents (default: 50000)."`
+	TenantMessageRate float64 `placeholder:"N" help:"Messages to take from one tenant each second (default: no cap)."`
+	AgentMessageRate  float64 `placeholder:"N" help:"Messages to take from one agent each second (default: no cap)."`
+	shell.QuotaFlags
+}
+
+func (f messageFlags) messages() gateway.Messages {
+	return gateway.Messages{
+		Rate: f.MessageRate, TenantRate: f.TenantMessageRate, AgentRate: f.AgentMessageRate,
+		OutboxQuota: int64(f.OutboxQuota), InboxQuota: int64(f.InboxQuota), Webhook: f.Webhook,
+	}
+}
+
+type webhookSecretCmd struct {
+	shell.DirFlag
+}
+
+func (c *webhookSecretCmd) Run(ctx context.Context, env *shell.Env) error {
+	in, err := openInstallation(ctx, c.Dir)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	secret, err := webhook.Secret(ctx, in.Store().Mail(ctx))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(env.Stdout, secret)
+	return err
+}

@@ -1,0 +1,121 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/mailbox"
+)
+
+// Operations on messages, which an agent and a gateway both have.
+const (
+	SendMessages Op = "send"   // messages; Sent
+	Rescan       Op = "rescan" // None, after a command has queued messages in an agent's database
+	Fate         Op = "fate"   // an ID; a holdfast.Fate
+	// Recv takes a Subscription and replies with batches of mailbox.Record. The
+	// caller asks for each further one with a None, and an empty one is the last.
+	Recv Op = "recv"
+	// DeadLetters takes None. Its replies are a None and then each mailbox.DeadLetter.
+	DeadLetters Op = "dead-letters"
+
+	// These take IDs, and reply with those that they did not find.
+	Ack   Op = "ack"
+	Retry Op = "retry"
+	Drop  Op = "drop"
+)
+
+// A consumer that was killed holds its topic until the daemon has noticed, so
+// the next one asks a few times.
+const (
+	subscribeTries = 10
+	subscribePause = 50 * time.Millisecond
+)
+
+// Sent is the reply to [SendMessages].
+type Sent struct {
+	// IDs belong to the messages that are on disk, counting from the first.
+	IDs []string `json:"ids"`
+	// Reason and Detail say why the next was refused, if one was.
+	Reason holdfast.Reason `json:"reason,omitempty"`
+	Detail string          `json:"detail,omitempty"`
+}
+
+// Subscription is the request of [Recv].
+type Subscription struct {
+	Topic  string `json:"topic"`
+	Follow bool   `json:"follow"`
+}
+
+// HandleMessages registers the operations on messages. A message is sent only
+// if checkRecipient accepts its Agent.
+func HandleMessages(s *Server, box *mailbox.Mailbox, checkRecipient func(ctx context.Context, agent string) error) {
+	Handle(s, SendMessages, func(ctx context.Context, messages []holdfast.Message) (Sent, error) {
+		for i, m := range messages {
+			if i == 0 || m.Agent != messages[i-1].Agent {
+				if err := checkRecipient(ctx, m.Agent); err != nil {
+					return refused(nil, err)
+				}
+			}
+		}
+		return refused(box.SendAll(ctx, messages))
+	})
+	Handle(s, Rescan, func(context.Context, None) (None, error) {
+		box.Rescan("")
+		return None{}, nil
+	})
+	Handle(s, Fate, box.Fate)
+	Handle(s, Ack, box.Ack)
+	Handle(s, Retry, box.Retry)
+	Handle(s, Drop, box.Drop)
+	HandleStream(s, DeadLetters, func(ctx context.Context, _ None, call *link.Stream) error {
+		if err := Send(call, None{}); err != nil {
+			return err
+		}
+		return box.DeadLetters(ctx, func(l mailbox.DeadLetter) error { return Send(call, l) })
+	})
+	HandleStream(s, Recv, func(ctx context.Context, sub Subscription, call *link.Stream) error {
+		if err := feed(ctx, box, sub, call); err != nil {
+			return err
+		}
+		return Send(call, []mailbox.Record{})
+	})
+}
+
+// refused makes a typed error part of the reply, since its outcome is certain.
+func refused(ids []string, err error) (Sent, error) {
+	if e, ok := errors.AsType[*holdfast.Error](err); ok {
+		return Sent{ids, e.Reason, err.Error()}, nil
+	}
+	return Sent{IDs: ids}, err
+}
+
+func feed(ctx context.Context, box *mailbox.Mailbox, sub Subscription, call *link.Stream) error {
+	r, err := box.Read(ctx, sub.Topic)
+	for try := 1; holdfast.ReasonOf(err) == holdfast.Busy && try < subscribeTries; try++ {
+		time.Sleep(subscribePause)
+		r, err = box.Read(ctx, sub.Topic)
+	}
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	for {
+		messages, err := r.Next(ctx, sub.Follow)
+		if err != nil || len(messages) == 0 {
+			return err
+		}
+		records := make([]mailbox.Record, len(messages))
+		for i, m := range messages {
+			records[i] = mailbox.NewRecord(m)
+		}
+		if err := Send(call, records); err != nil {
+			return err
+		}
+		if _, err := Receive[None](call); err != nil {
+			return err
+		}
+	}
+}
