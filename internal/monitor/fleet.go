@@ -2,8 +2,9 @@ package monitor
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"math"
 	"net/netip"
@@ -149,7 +150,8 @@ func (s *Seat) tally(n int) {
 func (f *fleet) count(e store.Edge) (carriers int, reach []Reach) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, address := range e.Addresses {
+	// An agent that has a proxy resolve the name cannot say what it dialled.
+	for _, address := range append(slices.Clip(e.Addresses), netip.AddrPort{}) {
 		for _, source := range e.Sources {
 			carriers += f.ways[way{address, source}]
 		}
@@ -223,6 +225,7 @@ func (s *Seat) advise() {
 // turnOf spreads agents evenly over a drain. It needs no list of them, so every
 // gateway gives an agent the same turn, before and after a restart.
 func turnOf(agent string, d store.Drain) time.Time {
-	share := float64(crc32.ChecksumIEEE([]byte(agent))) / math.MaxUint32
+	sum := sha256.Sum256([]byte(agent)) // cheaper hashes bunch up names that are numbered
+	share := float64(binary.BigEndian.Uint32(sum[:])) / math.MaxUint32
 	return d.From.Add(time.Duration(share * float64(d.Until.Sub(d.From))))
 }

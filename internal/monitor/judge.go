@@ -28,7 +28,8 @@ func (m *Monitor) judge() *Snapshot {
 
 func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 	s := &Snapshot{
-		At: now, Ready: m.ready, Settling: m.cutOff(now) || now.Before(m.settled), Interval: millis(m.pace.interval),
+		At: now, Ready: m.ready, Settling: m.cutOff(now) || now.Before(m.settled),
+		Interval: millis(m.pace.interval), Round: millis(m.pace.rounds(1)),
 		Edges:     make([]Edge, len(m.edges)),
 		Witnesses: []Witness{{Name: verdict.Gateway, Site: m.cfg.Site}},
 	}

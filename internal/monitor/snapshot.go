@@ -21,6 +21,8 @@ type Snapshot struct {
 	// witnesses have not all had time to be heard.
 	Settling bool         `json:"settling"`
 	Interval Milliseconds `json:"interval_ms"`
+	// Round is the longest that every witness takes to probe and report once.
+	Round Milliseconds `json:"round_ms"`
 
 	Edges  []Edge  `json:"edges"`  // by name
 	Routes []Route `json:"routes"` // by name
@@ -33,6 +35,11 @@ type Snapshot struct {
 type Milliseconds float64
 
 func millis(d time.Duration) Milliseconds { return Milliseconds(d.Microseconds()) / 1000 }
+
+// Duration converts ms back.
+func (ms Milliseconds) Duration() time.Duration {
+	return time.Duration(float64(ms) * float64(time.Millisecond))
+}
 
 // Edge is a registered edge with its verdict and its figures.
 type Edge struct {

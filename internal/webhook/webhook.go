@@ -96,13 +96,22 @@ func (w *Webhook) Close() { w.client.CloseIdleConnections() }
 
 // Handle is a [holdfast.Handler].
 func (w *Webhook) Handle(ctx context.Context, m holdfast.Message) error {
+	body, err := json.Marshal(mailbox.NewRecord(m))
+	if err != nil {
+		return err
+	}
+	return w.Post(ctx, m.ID, body)
+}
+
+// Post sends any JSON. Its error means what that of [Webhook.Handle] does.
+func (w *Webhook) Post(ctx context.Context, id string, body []byte) error {
 	select {
 	case w.slots <- struct{}{}:
 		defer func() { <-w.slots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	request, err := w.request(ctx, m)
+	request, err := w.request(ctx, id, body)
 	if err != nil {
 		return err
 	}
@@ -118,22 +127,18 @@ func (w *Webhook) Handle(ctx context.Context, m holdfast.Message) error {
 	return w.meaning(response)
 }
 
-func (w *Webhook) request(ctx context.Context, m holdfast.Message) (*http.Request, error) {
-	body, err := json.Marshal(mailbox.NewRecord(m))
-	if err != nil {
-		return nil, err
-	}
+func (w *Webhook) request(ctx context.Context, id string, body []byte) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, w.key)
-	mac.Write([]byte(m.ID + "." + timestamp + "."))
+	mac.Write([]byte(id + "." + timestamp + "."))
 	mac.Write(body)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "holdfast")
-	request.Header.Set("Webhook-Id", m.ID)
+	request.Header.Set("Webhook-Id", id)
 	request.Header.Set("Webhook-Timestamp", timestamp)
 	request.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	return request, nil

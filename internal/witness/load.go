@@ -46,15 +46,26 @@ func (m *meter) read(connections int, bytes uint64) Load {
 // hostTraffic stands in for the counts of a proxy that cannot be asked: the
 // connections established to its port, and the bytes that the host has received.
 // A forwarder receives each byte once.
-func hostTraffic(port uint16) (connections int, bytes uint64) {
-	connections = established("/proc/net/tcp", port) + established("/proc/net/tcp6", port)
+type hostTraffic struct {
+	port        uint16
+	connections int
+	counted     time.Time
+}
+
+// recount spares the kernel, which walks its whole table of sockets for a count.
+const recount = 30 * time.Second
+
+func (h *hostTraffic) read() (connections int, bytes uint64) {
+	if time.Since(h.counted) > recount {
+		h.connections, h.counted = established("/proc/net/tcp", h.port)+established("/proc/net/tcp6", h.port), time.Now()
+	}
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
-		return connections, 0
+		return h.connections, 0
 	}
 	devices, _ := proc.NetDev() // none, if it fails
 	delete(devices, "lo")
-	return connections, devices.Total().RxBytes
+	return h.connections, devices.Total().RxBytes
 }
 
 // established reads the table line by line. Package procfs would hold all of it,

@@ -66,7 +66,7 @@ func Run(ctx context.Context, cfg Config) {
 	cfg.Logger = logs.Limit(cfg.Logger)
 	w := &witness{Config: cfg}
 	if w.Traffic == nil {
-		w.Traffic = func() (int, uint64) { return hostTraffic(cfg.Watch.Port()) }
+		w.Traffic = (&hostTraffic{port: cfg.Watch.Port()}).read
 	}
 	job := Assignment{Interval: firstInterval, Timeout: firstTimeout}
 	for {
@@ -93,11 +93,12 @@ func Run(ctx context.Context, cfg Config) {
 func (w *witness) round(ctx context.Context, job Assignment) *Report {
 	ctx, cancel := context.WithTimeout(ctx, job.Timeout)
 	defer cancel()
-	report := &Report{Listen: w.Watch, Software: version.String(), Load: w.meter.read(w.Traffic())}
+	report := &Report{Listen: w.Watch, Software: version.String()}
 	var (
 		probes sync.WaitGroup
 		mu     sync.Mutex
 	)
+	probes.Go(func() { report.Load = w.meter.read(w.Traffic()) })
 	for _, target := range job.Targets {
 		probes.Go(func() {
 			if result, tried := w.probe(ctx, target); tried {

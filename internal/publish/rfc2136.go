@@ -1,0 +1,115 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// tsigFudge is the clock difference, in seconds, that RFC 8945 recommends allowing.
+const tsigFudge = 300
+
+// RFC2136 returns a provider that sends dynamic updates to a zone's primary
+// server, given as "host:port".
+func RFC2136(server string, key Key) Provider { return rfc2136{server, key} }
+
+type rfc2136 struct {
+	server string
+	key    Key
+}
+
+func (rfc2136) String() string { return "rfc2136" }
+
+func (p rfc2136) Records(ctx context.Context, name Name) (records []Record, err error) {
+	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		query := new(dns.Msg).SetQuestion(dns.Fqdn(name.Host), kind)
+		query.RecursionDesired = false
+		reply, err := p.exchange(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if !reply.Authoritative {
+			return nil, fmt.Errorf("%s is not authoritative for it", p.server)
+		}
+		for _, rr := range reply.Answer {
+			var addr netip.Addr
+			switch rr := rr.(type) {
+			case *dns.A:
+				addr, _ = netip.AddrFromSlice(rr.A.To4())
+			case *dns.AAAA:
+				addr, _ = netip.AddrFromSlice(rr.AAAA)
+			case *dns.CNAME:
+				return nil, fmt.Errorf("it is a CNAME for %s, and so can have no addresses", rr.Target)
+			}
+			if addr.IsValid() {
+				records = append(records, Record{addr, time.Duration(rr.Header().Ttl) * time.Second})
+			}
+		}
+	}
+	return records, nil
+}
+
+// Change replaces the sets whole, since Knot ignores an addition that differs
+// only in its TTL. The update is atomic, and conditional on their being as read.
+func (p rfc2136) Change(ctx context.Context, name Name, from, to []netip.Addr) error {
+	update := new(dns.Msg).SetUpdate(dns.Fqdn(name.Zone))
+	update.Used(resourceRecords(name, from))
+	update.RemoveRRset(resourceRecords(name, from))
+	update.Insert(resourceRecords(name, to))
+	_, err := p.exchange(ctx, update)
+	return err
+}
+
+func resourceRecords(name Name, addrs []netip.Addr) (records []dns.RR) {
+	for _, addr := range addrs {
+		header := dns.RR_Header{Name: dns.Fqdn(name.Host), Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: uint32(TTL.Seconds())}
+		if addr.Is4() {
+			records = append(records, &dns.A{Hdr: header, A: addr.AsSlice()})
+		} else {
+			header.Rrtype = dns.TypeAAAA
+			records = append(records, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
+		}
+	}
+	return records
+}
+
+// exchange signs queries too, so that they are answered from the view that
+// updates go to, and so that nobody on the way can invent the answer.
+func (p rfc2136) exchange(ctx context.Context, m *dns.Msg) (*dns.Msg, error) {
+	m.SetTsig(p.key.name, p.key.algorithm, tsigFudge, time.Now().Unix())
+	client := dns.Client{Net: "tcp", Timeout: attemptTimeout, TsigSecret: map[string]string{p.key.name: p.key.secret}}
+	conn, err := client.DialContext(ctx, p.server)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	reply, _, err := client.ExchangeWithConnContext(ctx, m, conn)
+
+	var signature *dns.TSIG
+	if reply != nil {
+		signature = reply.IsTsig()
+	}
+	switch {
+	case signature != nil && signature.Error == dns.RcodeBadTime:
+		return nil, fmt.Errorf("the clocks here and at %s differ by more than %d s", p.server, tsigFudge)
+	case signature != nil && signature.Error == dns.RcodeBadSig:
+		return nil, fmt.Errorf("%s has another secret for the key %s", p.server, p.key.name)
+	case signature != nil && signature.Error == dns.RcodeBadKey:
+		return nil, fmt.Errorf("%s does not know the key %s, or does not let it do this", p.server, p.key.name)
+	case reply != nil && reply.Rcode == dns.RcodeNXRrset:
+		return nil, errors.New("something else changed them meanwhile")
+	case reply != nil && reply.Rcode != dns.RcodeSuccess && (reply.Rcode != dns.RcodeNameError || m.Opcode == dns.OpcodeUpdate):
+		return nil, fmt.Errorf("%s answered %s: check that it is the zone's primary, and lets the key %s update it",
+			p.server, dns.RcodeToString[reply.Rcode], p.key.name)
+	case err != nil:
+		return nil, err
+	case signature == nil:
+		return nil, errors.New(p.server + " did not sign its answer")
+	}
+	return reply, nil
+}
