@@ -43,6 +43,7 @@ type Gateway struct {
 	sources  sources
 	access   *accessLog
 	roster   *roster
+	follower follower
 	services *service.Registry
 	flights  service.Flights
 	caps     caps
@@ -103,6 +104,9 @@ func (g *Gateway) start() error {
 		return err
 	}
 	if err := g.reloadEdges(g.ctx); err != nil {
+		return err
+	}
+	if err := g.startFollowing(); err != nil {
 		return err
 	}
 	g.tasks.Go(g.pollEdges)

@@ -24,6 +24,7 @@ const (
 type roster struct {
 	mu        sync.Mutex
 	agents    map[string]*presence // only of those that are enrolled or invited
+	revoked   map[string]bool      // enrolments, since the gateway started
 	linked    int
 	tickets   uint64
 	admission *pace.Admission
@@ -63,7 +64,7 @@ type arrival struct {
 }
 
 func newRoster(admissionRate int) *roster {
-	return &roster{agents: map[string]*presence{}, admission: pace.NewAdmission(admissionRate)}
+	return &roster{agents: map[string]*presence{}, revoked: map[string]bool{}, admission: pace.NewAdmission(admissionRate)}
 }
 
 func (r *roster) presenceOf(name string) *presence {
@@ -110,6 +111,8 @@ func (r *roster) join(t ticket, begin func(*heldLink)) (*heldLink, error) {
 	p := r.presenceOf(t.agent.Name)
 	replaced := &holdfast.Error{Reason: holdfast.Replaced, Detail: "link lost: the agent has restarted, or another host has its key"}
 	switch {
+	case r.revoked[t.agent.Enrolment]:
+		return nil, errRevoked(t.agent.Name)
 	case p.held.holds(t.agent, t.id[:]):
 		return p.held, nil
 	case t.resume:

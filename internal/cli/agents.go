@@ -14,8 +14,9 @@ import (
 )
 
 type agentsCmd struct {
-	List agentsListCmd `cmd:"" help:"List the enrolled agents."`
-	Show agentsShowCmd `cmd:"" help:"Show one agent, with its recent moves."`
+	List   agentsListCmd   `cmd:"" help:"List the enrolled agents."`
+	Show   agentsShowCmd   `cmd:"" help:"Show one agent, with its recent moves."`
+	Revoke agentsRevokeCmd `cmd:"" help:"Shut an agent out, and cancel its unused tokens."`
 }
 
 type agentsListCmd struct {

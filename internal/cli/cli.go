@@ -18,7 +18,7 @@ type commands struct {
 
 	// The gateway's host.
 	Gateway  gatewayCmd  `cmd:"" help:"Run the gateway."`
-	Agents   agentsCmd   `cmd:"" help:"List and show the enrolled agents."`
+	Agents   agentsCmd   `cmd:"" help:"List, show and revoke the enrolled agents."`
 	Connect  connectCmd  `cmd:"" help:"Open a stream to a service on an agent."`
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
 

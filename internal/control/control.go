@@ -32,6 +32,7 @@ const (
 	Agent       Op = "agent"        // gateway: a name
 	Connect     Op = "connect"      // gateway: a Target; the stream follows the reply
 	ReloadEdges Op = "reload-edges" // gateway: None
+	CatchUp     Op = "catch-up"     // gateway: None; it acts on what the audit log has gained
 	CutOff      Op = "cut-off"      // gateway: a new edge's sources; the agents that it would lock out
 )
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -66,3 +67,16 @@ func (in *Installation) Agent(ctx context.Context, name string) (store.Agent, er
 
 // Agents returns all enrolled agents, by name.
 func (in *Installation) Agents(ctx context.Context) ([]store.Agent, error) { return in.db.Agents(ctx) }
+
+// Revoke shuts an agent out for good, and cancels its name's unused tokens. It
+// refuses with UnknownAgent if the name has neither an enrolment nor a token.
+func (in *Installation) Revoke(ctx context.Context, name string) (store.Revocation, error) {
+	if err := names.Agent(name); err != nil {
+		return store.Revocation{}, err
+	}
+	r, err := in.db.Revoke(ctx, name, time.Now())
+	if err == nil && r == (store.Revocation{}) {
+		_, err = in.Agent(ctx, name)
+	}
+	return r, err
+}

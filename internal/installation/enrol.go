@@ -92,7 +92,7 @@ func (in *Installation) Enrol(ctx context.Context, secret []byte, key crypto.Pub
 	}
 	switch {
 	case !token.Cancelled.IsZero():
-		return Enrolment{}, refuse(holdfast.TokenExpired, "the token expired when a newer one for the same agent was used")
+		return Enrolment{}, refuse(holdfast.TokenExpired, "the token was revoked, or a newer one for the same agent was used")
 	case token.UsedKey == "":
 		return Enrolment{}, refuse(holdfast.TokenExpired, "the token expired at "+token.Expires.Format(time.RFC3339))
 	case token.UsedKey != fingerprint:

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -60,4 +62,34 @@ func (g *Gateway) AdvanceKey(ctx context.Context, name, enrolment string, genera
 			generation, key, name, enrolment)
 		return err
 	}))
+}
+
+// A Revocation says what revoking a name has changed.
+type Revocation struct {
+	Agent  bool  // it was enrolled, and not revoked before
+	Tokens int64 // unused ones, now cancelled
+}
+
+// Revoke ends the named agent's enrolment and cancels the name's unused tokens.
+func (g *Gateway) Revoke(ctx context.Context, name string, now time.Time) (r Revocation, err error) {
+	err = g.writeInTurn(ctx, func(tx *sql.Tx) error {
+		var enrolment string
+		err := tx.QueryRowContext(ctx, `
+			UPDATE agents SET revoked_at = $1 WHERE name = $2 AND revoked_at IS NULL RETURNING enrolment`,
+			now.UnixMilli(), name).Scan(&enrolment)
+		if r.Agent = err == nil; err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		result, err := tx.ExecContext(ctx, `
+			UPDATE tokens SET cancelled_at = $1 WHERE agent = $2 AND used_key IS NULL AND cancelled_at IS NULL`,
+			now.UnixMilli(), name)
+		if err != nil {
+			return err
+		}
+		if r.Tokens, err = result.RowsAffected(); err != nil || r == (Revocation{}) {
+			return err
+		}
+		return audit(ctx, tx, Event{Action: AgentRevoked, Subject: name, Enrolment: enrolment, Detail: fmt.Sprintf("unused tokens cancelled: %d", r.Tokens)})
+	})
+	return r, failed("revoke agent", err)
 }

@@ -1,0 +1,75 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+const (
+	// auditPoll lets a revocation that any process makes end its link within a
+	// second. It costs one indexed read, whatever the fleet's size.
+	auditPoll = 500 * time.Millisecond
+	// auditTimeout gives up on a database connection that has gone silent.
+	auditTimeout = 5 * time.Second
+	auditPage    = 1000
+)
+
+// A follower is the gateway's place in the audit log, from which it learns what
+// commands and other gateways have done to identities.
+type follower struct {
+	mu   sync.Mutex // held while catching up, so that a caller who waited is caught up too
+	seen int64
+}
+
+func (g *Gateway) startFollowing() (err error) {
+	if g.follower.seen, err = g.inst.Store().LastEvent(g.ctx); err != nil {
+		return err
+	}
+	control.Handle(g.control, control.CatchUp, func(ctx context.Context, none control.None) (control.None, error) {
+		return none, g.catchUp(ctx)
+	})
+	g.tasks.Go(g.followAudit)
+	return nil
+}
+
+func (g *Gateway) followAudit() {
+	tick := time.NewTicker(auditPoll)
+	defer tick.Stop()
+	for {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if err := g.catchUp(g.ctx); err != nil && g.ctx.Err() == nil {
+			g.log.Warn("cannot look for revocations", "error", err)
+		}
+	}
+}
+
+// catchUp acts on all that the audit log has gained.
+func (g *Gateway) catchUp(ctx context.Context) error {
+	g.follower.mu.Lock()
+	defer g.follower.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
+	defer cancel()
+	for {
+		events, err := g.inst.Store().Events(ctx, g.follower.seen, auditPage)
+		if err != nil {
+			return err
+		}
+		for _, e := range events {
+			if e.Action == store.AgentRevoked {
+				g.roster.revoke(e.Subject, e.Enrolment)
+			}
+			g.follower.seen = e.Serial
+		}
+		if len(events) < auditPage {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
+)
+
+// An Action is a kind of entry in the audit log.
+type Action string
+
+// The actions. Scripts rely on their spelling.
+const (
+	AgentEnrolled  Action = "agent.enrolled"
+	AgentRevoked   Action = "agent.revoked"
+	AgentCopied    Action = "agent.copied"
+	RenewalAsked   Action = "agent.renewal_asked"
+	TokenCreated   Action = "token.created"
+	TokenRevoked   Action = "token.revoked"
+	CARotated      Action = "ca.rotated"
+	CARetired      Action = "ca.retired"
+	EdgeAdded      Action = "edge.added"
+	EdgeChanged    Action = "edge.changed"
+	EdgeRemoved    Action = "edge.removed"
+	BackupTaken    Action = "backup.taken"
+	BackupRestored Action = "backup.restored"
+)
+
+// An Event is an entry in the audit log. It is written in the transaction that
+// makes its change, and serials follow the order of commits, so the log is also
+// how a gateway learns what other processes have changed.
+type Event struct {
+	Serial  int64     `json:"serial"`
+	Time    time.Time `json:"time"`
+	Actor   string    `json:"actor"`
+	Action  Action    `json:"action"`
+	Subject string    `json:"subject"`
+	Detail  string    `json:"detail"`
+	// Enrolment is the one that began or was revoked.
+	Enrolment string `json:"enrolment,omitempty"`
+}
+
+type actorKey struct{}
+
+// WithActor names who is behind the changes that are made under the returned
+// context. Without it, the audit log names the user who runs this process.
+func WithActor(ctx context.Context, actor string) context.Context {
+	return context.WithValue(ctx, actorKey{}, actor)
+}
+
+func actorOf(ctx context.Context) string {
+	if actor, ok := ctx.Value(actorKey{}).(string); ok {
+		return actor
+	}
+	name := "uid " + strconv.Itoa(os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	if host, err := os.Hostname(); err == nil {
+		name += "@" + host
+	}
+	if behind := os.Getenv("SUDO_USER"); behind != "" {
+		name += " (sudo by " + behind + ")"
+	}
+	return name
+}
+
+// audit adds e to the log, with its serial, time and actor filled in.
+func audit(ctx context.Context, tx *sql.Tx, e Event) error {
+	if err := tx.QueryRowContext(ctx, `UPDATE audit_serial SET serial = serial + 1 RETURNING serial`).Scan(&e.Serial); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO audit (serial, at, actor, action, subject, detail, enrolment) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		e.Serial, time.Now().UnixMilli(), actorOf(ctx), e.Action, e.Subject, e.Detail, e.Enrolment)
+	return err
+}
+
+// writeInTurn is like Write, but takes the audit log's lock first. No two such
+// transactions overlap on any database, so what one reads of agents' names,
+// tokens and CAs stays true until it commits.
+func (g *Gateway) writeInTurn(ctx context.Context, change func(*sql.Tx) error) error {
+	return g.Write(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `UPDATE audit_serial SET serial = serial`); err != nil {
+			return err
+		}
+		return change(tx)
+	})
+}
+
+// Audit logs something that changed nothing else in the database.
+func (g *Gateway) Audit(ctx context.Context, e Event) error {
+	return failed("write the audit log", g.Write(ctx, func(tx *sql.Tx) error { return audit(ctx, tx, e) }))
+}
+
+// LastEvent returns the serial of the latest entry, or 0.
+func (g *Gateway) LastEvent(ctx context.Context) (serial int64, err error) {
+	err = g.QueryRowContext(ctx, `SELECT serial FROM audit_serial`).Scan(&serial)
+	return serial, failed("read the audit log", err)
+}
+
+// Events returns the first limit entries whose serial is greater than after.
+func (g *Gateway) Events(ctx context.Context, after int64, limit int) ([]Event, error) {
+	var events []Event
+	err := g.eachRow(ctx, `
+		SELECT serial, at, actor, action, subject, detail, enrolment FROM audit
+		WHERE serial > $1 ORDER BY serial LIMIT $2`, func(row scanner) error {
+		var e Event
+		var at sql.NullInt64
+		err := row.Scan(&e.Serial, &at, &e.Actor, &e.Action, &e.Subject, &e.Detail, &e.Enrolment)
+		e.Time = timeOf(at)
+		events = append(events, e)
+		return err
+	}, after, limit)
+	if err != nil {
+		return nil, failed("read the audit log", err)
+	}
+	return events, nil
+}
