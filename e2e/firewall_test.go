@@ -299,7 +299,7 @@ func TestFirewallCutsAStrangerWhoWasAlreadyConnected(t *testing.T) {
 }
 
 func TestFirewallSparesAContainerWhoseOwnPortIsTheGuardedOne(t *testing.T) {
-	forEachFirewall(t, func(t *testing.T, d *dockerHost) {
+	forEachFirewall(t, func(_ *testing.T, d *dockerHost) {
 		d.container.Sysctl("ipv4/ip_local_port_range", "40000 40000")
 		d.stranger.Listen(":80")
 		d.firewall("apply", "--port", "40000").Output()

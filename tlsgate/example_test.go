@@ -3,7 +3,6 @@ package tlsgate_test
 import (
 	"crypto/tls"
 	"fmt"
-	"log"
 	"net"
 	"net/netip"
 
@@ -14,7 +13,7 @@ import (
 func Example() {
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	edges := []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 	ln := tlsgate.New(tcp, tlsgate.Config{
@@ -26,17 +25,17 @@ func Example() {
 	// An edge names its client, and then passes on that client's TLS.
 	viaEdge, err := net.Dial("tcp", ln.Addr().String())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer viaEdge.Close()
 	fmt.Fprint(viaEdge, "PROXY TCP4 203.0.113.7 198.51.100.1 5000 443\r\n")
 	if err := tls.Client(viaEdge, clientTLS()).Handshake(); err != nil {
-		log.Fatal(err) //nolint:gocritic // nothing is lost by skipping Close
+		panic(err)
 	}
 
 	conn, err := ln.Accept()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer conn.Close()
 	peer, _ := holdfast.PeerOf(conn.RemoteAddr())

@@ -197,9 +197,9 @@ func TestACrowdTimesOutLittleByLittle(t *testing.T) {
 		for range 1000 {
 			g.dial(stranger)
 		}
-		time.Sleep(10*time.Second - 1)
+		time.Sleep(10*time.Second - time.Nanosecond)
 		g.wantStats(tlsgate.Stats{Waiting: 1000})
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		for range 5 {
 			before := g.Stats().Waiting
 			time.Sleep(time.Second)

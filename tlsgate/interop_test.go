@@ -3,6 +3,7 @@ package tlsgate_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -17,7 +18,12 @@ import (
 	"time"
 
 	pires "github.com/pires/go-proxyproto"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/peer"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/proxyproto"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -258,4 +264,35 @@ func TestGoProxyprotosHeadersAreReadWhereverTheyAreSplit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAGRPCServerNeedsNoOptionToSeeThePeer(t *testing.T) {
+	serverCfg, clientCfg := serverTLS(), clientTLS()
+	serverCfg.NextProtos, clientCfg.NextProtos = []string{"h2"}, nil
+	g := newGate(t, must(sock.Listen(t.Context(), "127.0.0.1:0")), tlsgate.Config{TLS: serverCfg})
+	server, handler := grpc.NewServer(), peerCatcher{caught: make(chan holdfast.Peer, 1)}
+	healthpb.RegisterHealthServer(server, handler)
+	go func() { _ = server.Serve(g) }() // a failure fails the call
+	defer server.Stop()
+
+	conn := must(grpc.NewClient(g.Addr().String(), grpc.WithAuthority(serverName), grpc.WithTransportCredentials(credentials.NewTLS(clientCfg))))
+	defer conn.Close()
+	if _, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{}); err != nil {
+		t.Fatal(err)
+	}
+	if got := <-handler.caught; got != g.lastOutcome(1).peer || got.ALPN != "h2" {
+		t.Errorf("the handler saw %+v", got)
+	}
+}
+
+type peerCatcher struct {
+	healthpb.UnimplementedHealthServer
+	caught chan holdfast.Peer
+}
+
+func (c peerCatcher) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	caller, _ := peer.FromContext(ctx)
+	p, _ := holdfast.PeerOf(caller.Addr)
+	c.caught <- p
+	return &healthpb.HealthCheckResponse{}, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/http/httptest"
 	"net/netip"
@@ -26,7 +27,12 @@ func TestTheHandlerSeesAClientBehindHAProxy(t *testing.T) {
 	}
 	served := make(chan error)
 	go func() { served <- serve(ln, lender.TLS.Certificates[0], netip.MustParsePrefix("127.0.0.1/32")) }()
-	defer func() { ln.Close(); <-served }()
+	defer func() {
+		ln.Close()
+		if err := <-served; !errors.Is(err, net.ErrClosed) {
+			t.Errorf("the server ended with %v", err)
+		}
+	}()
 	edge := rig.FreeAddr(t)
 	rig.HAProxy(t, edge, ln.Addr().String()).Start().WaitPort(edge)
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"net"
 	"net/http/httptest"
 	"net/netip"
@@ -19,7 +20,12 @@ func TestTheHandlerSeesCurlDirectlyAndBehindHAProxy(t *testing.T) {
 	}
 	served := make(chan error)
 	go func() { served <- serve(ln, lender.TLS.Certificates[0], netip.MustParsePrefix("127.0.0.1/32")) }()
-	defer func() { ln.Close(); <-served }()
+	defer func() {
+		ln.Close()
+		if err := <-served; !errors.Is(err, net.ErrClosed) {
+			t.Errorf("the server ended with %v", err)
+		}
+	}()
 	edge := rig.FreeAddr(t)
 	rig.HAProxy(t, edge, ln.Addr().String()).Start().WaitPort(edge)
 

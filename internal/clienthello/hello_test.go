@@ -124,7 +124,7 @@ func TestFingerprintsHashTheSpecifiedText(t *testing.T) {
 
 func TestJA4ShowsAnyProtocolAsTwoSafeCharacters(t *testing.T) {
 	for name, want := range map[string]string{
-		"h2": "h2", "x": "xx", "": "00", "a\nb": "ab", "\xab": "ab", "0\xab": "3b", " 1": "21", "h_": "6f",
+		"h2": "h2", "x": "xx", "": "00", "a\nb": "ab", "\xab": "ab", "0\xab": "3b", "!1": "21", "h_": "6f",
 	} {
 		if got := mustParse(t, with(protocols(name, "other"))).JA4()[8:10]; got != want {
 			t.Errorf("%q: got %s, want %s", name, got, want)
@@ -168,7 +168,7 @@ func TestAHelloMayComeInAnyRecordsAndSegments(t *testing.T) {
 	for size := 1; size <= len(greased); size++ {
 		sent := records(greased, size)
 		var p Parser
-		for cut := range len(sent) {
+		for cut := range sent {
 			if _, err := p.Parse(sent[:cut]); !errors.Is(err, ErrIncomplete) {
 				t.Fatalf("records of %d, cut at %d: %v", size, cut, err)
 			}
