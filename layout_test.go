@@ -21,12 +21,12 @@ var groups = [][]string{
 	{"agent", "gateway", "internal/edge"},
 	{
 		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/control",
-		"internal/dashboard", "internal/installation", "internal/link", "internal/mailbox",
+		"internal/dashboard", "internal/doctor", "internal/installation", "internal/link", "internal/mailbox",
 		"internal/monitor", "internal/program", "internal/publish", "internal/service", "internal/webhook",
 		"internal/witness",
 	},
 	{
-		"internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
+		"internal/enrolment", "internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
 		"internal/proxy", "internal/statedir", "internal/store",
 	},
 	{

@@ -15,6 +15,8 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/enrolment"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
@@ -22,9 +24,6 @@ import (
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
 )
-
-// edgesFile is edgedial's memory.
-const edgesFile = "edges.json"
 
 func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
 	if cfg.Dial != nil {
@@ -34,13 +33,16 @@ func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
+	way := control.Way{Name: a.identity.name, Pin: a.identity.pin, Proxy: proxy.Off}
 	if via != nil {
+		way.Proxy = via.String()
 		a.log.Info("using a proxy", "scheme", via.Scheme, "addr", proxy.Addr(via))
 	}
+	control.Handle(a.control, control.WayOut, func(context.Context, control.None) (control.Way, error) { return way, nil })
 	return edgedial.New(edgedial.Config{
 		Name:             a.identity.name,
 		TLS:              a.identity.tlsConfig(),
-		StateFile:        filepath.Join(cfg.Dir, edgesFile),
+		StateFile:        filepath.Join(cfg.Dir, enrolment.EdgesFile),
 		FailbackInterval: cfg.FailbackInterval,
 		Resolver:         cfg.Resolver,
 		Dial:             cfg.Dial,
@@ -84,7 +86,7 @@ type question func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*an
 // edges at once.
 func (id *identity) askHello(linkID, owner []byte, reason holdfast.Reason) question {
 	cfg := id.tlsConfig()
-	cfg.NextProtos, cfg.Certificates = []string{wire.LinkALPN}, []tls.Certificate{id.current().certificate()}
+	cfg.NextProtos, cfg.Certificates = []string{wire.LinkALPN}, []tls.Certificate{id.current().TLS()}
 	return func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {
 		r := &answer{edge: edge, hello: new(wire.Hello)}
 		dialled, _ := edge.MarshalText() // empty if a proxy chose the edge

@@ -121,7 +121,7 @@ func (k *keeper) onFailure(err error) {
 		k.giveUp(err)
 		return
 	case holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired:
-		if k.identity.current().key == nil {
+		if k.identity.current().Key == nil {
 			k.giveUp(err)
 			return
 		}

@@ -130,7 +130,7 @@ func (g *Gateway) admit(ctx context.Context, v *visitor) error {
 	}
 	err = wire.Write(v.conn, wire.TypeHello, &wire.Hello{
 		Version: min(hello.Version, wire.Version), Software: version.String(),
-		Link: ticket.id[:], GraceMs: wire.Millis(g.cfg.Grace),
+		Link: ticket.id[:], GraceMs: wire.Millis(g.cfg.Grace), TimeMs: time.Now().UnixMilli(),
 	})
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/pin"
 )
 
 // maxValue has room for the largest message in base64, and for a list of some
@@ -28,6 +29,7 @@ type Op string
 // packages agent and gateway.
 const (
 	Status      Op = "status"       // agent: None
+	WayOut      Op = "way-out"      // agent: None; a Way
 	Agents      Op = "agents"       // gateway: None
 	Agent       Op = "agent"        // gateway: a name
 	Connect     Op = "connect"      // gateway: a Target; the stream follows the reply
@@ -38,6 +40,14 @@ const (
 
 // None is the request or reply of an operation that needs none.
 type None struct{}
+
+// A Way is how a running agent dials, for a doctor to do the same. Its Proxy may
+// hold a password, which the socket guards as the directory guards the key.
+type Way struct {
+	Name  string  `json:"name"`
+	Pin   pin.Pin `json:"pin"`
+	Proxy string  `json:"proxy"` // as in agent.Config
+}
 
 // Target is the request of [Connect].
 type Target struct {

@@ -43,7 +43,9 @@ type Hello struct {
 	// From the gateway: how long a link survives without a carrier.
 	GraceMs uint32 `protobuf:"varint,7,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
 	// From the agent: the reason for leaving its last carrier, if it had one.
-	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// From the gateway: its clock, in milliseconds since 1970. Only for diagnosis.
+	TimeMs        int64 `protobuf:"varint,9,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +134,13 @@ func (x *Hello) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Hello) GetTimeMs() int64 {
+	if x != nil {
+		return x.TimeMs
+	}
+	return 0
 }
 
 // Attach commits a link to a carrier, in both directions.
@@ -416,7 +425,7 @@ var File_internal_wire_wire_proto protoreflect.FileDescriptor
 
 const file_internal_wire_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xd8\x01\n" +
+	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xf1\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\"\n" +
 	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\x12\x12\n" +
@@ -425,7 +434,8 @@ const file_internal_wire_wire_proto_rawDesc = "" +
 	"\bsoftware\x18\x05 \x01(\tR\bsoftware\x12\x18\n" +
 	"\adialled\x18\x06 \x01(\tR\adialled\x12\x19\n" +
 	"\bgrace_ms\x18\a \x01(\rR\agraceMs\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason\"[\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12\x17\n" +
+	"\atime_ms\x18\t \x01(\x03R\x06timeMs\"[\n" +
 	"\x06Attach\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
