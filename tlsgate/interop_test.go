@@ -189,12 +189,16 @@ func TestHAProxysHealthChecksAreOnlyCounted(t *testing.T) {
 
 func TestHAProxysClientOnAUnixSocketHasNoClaim(t *testing.T) {
 	for _, version := range []string{"send-proxy", "send-proxy-v2"} {
-		g, addr := socketGate(t), rig.FreeAddr(t)
+		g := socketGate(t)
 		dir := must(os.MkdirTemp("", "gate")) //nolint:usetesting // t.TempDir is too long for a socket's path
 		defer os.RemoveAll(dir)
 		path := filepath.Join(dir, "s")
-		startHAProxy(t, fmt.Sprintf("listen edge\nbind %s\nbind %s\nserver gate %s %s", path, addr, g.Addr(), version)).WaitPort(addr)
-		conn := must(net.Dial("unix", path))
+		startHAProxy(t, fmt.Sprintf("listen edge\nbind %s\nserver gate %s %s", path, g.Addr(), version))
+		var conn net.Conn
+		rig.Eventually(t, "HAProxy's socket", func() bool {
+			conn, _ = net.Dial("unix", path)
+			return conn != nil
+		})
 		defer conn.Close()
 		if err, got := converse(conn), g.lastOutcome(1); err != nil || got.peer.Claimed.IsValid() {
 			t.Errorf("%s: the client got %v and the gate %+v", version, err, got)
