@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // A carrier is the keeper's record of the connection that the link runs on.
@@ -14,6 +15,10 @@ type carrier struct {
 	edge     netip.AddrPort
 	accepted bool  // the gateway has answered its ATTACH
 	err      error // why it ended, set before it is sent to keeper.ended
+
+	running *link.Carrier
+	told    *wire.Sightings // what the gateway was last told on it
+	lookAt  time.Time       // when to see if there is more to tell
 }
 
 // attach commits the link to a connection that has proved itself. If the
@@ -29,7 +34,8 @@ func (k *keeper) attach(won *answer) {
 		k.linkID, k.owner = nil, nil
 		return
 	}
-	c := &carrier{edge: won.edge}
+	c := &carrier{edge: won.edge, running: running, lookAt: time.Now().Add(firstSightings)}
+	running.OnAdvice(k.onAdvice)
 	k.carrier, k.shown.carried, k.shown.edge = c, true, c.edge
 	k.tasks.Go(func() {
 		c.err = running.Run()

@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // closeDrain is how long a closing agent waits for what it wrote to arrive.
@@ -26,6 +27,9 @@ type keeper struct {
 	lastEdge      netip.AddrPort // of the latest carrier
 	ended         chan *carrier
 
+	advice  advice
+	advised chan *wire.Advice
+
 	race *race
 	// spare has won a race against a carrier that is overdue, and takes over at
 	// spareAt unless that speaks first.
@@ -35,7 +39,7 @@ type keeper struct {
 }
 
 func newKeeper(a *Agent) *keeper {
-	return &keeper{Agent: a, schedule: newSchedule(), ended: make(chan *carrier)}
+	return &keeper{Agent: a, schedule: newSchedule(), ended: make(chan *carrier), advised: make(chan *wire.Advice, 1)}
 }
 
 func (k *keeper) run() {
@@ -57,7 +61,9 @@ func (k *keeper) run() {
 		case <-k.network:
 			k.onNetworkChange()
 		case edge := <-k.offers():
-			k.start(toImprove, edgedial.Attempt{Only: edge})
+			k.onOffer(edge)
+		case m := <-k.advised:
+			k.advice = adviceFrom(m, time.Now())
 		case result := <-k.race.results():
 			k.onResult(result)
 		case c := <-k.ended:
@@ -79,7 +85,7 @@ func (k *keeper) step(now time.Time) time.Time {
 	}
 	if k.carrier != nil && !state.Overdue && !state.Heard.IsZero() {
 		k.trust(now)
-		return time.Time{}
+		return k.tend(now)
 	}
 	if k.carrier != nil && !state.Overdue {
 		return time.Time{} // it has failed, and is about to say why

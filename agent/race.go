@@ -50,6 +50,7 @@ func (k *keeper) start(p purpose, try edgedial.Attempt) {
 	if k.identity.token != nil {
 		ask = k.identity.askEnrol()
 	}
+	try, ask = k.advice.steer(p, try, ask)
 
 	ctx, cancel := context.WithCancel(k.ctx)
 	r := &race{purpose: p, start: time.Now(), afterChange: !k.schedule.settled.IsZero(), cancel: cancel, done: make(chan result)}

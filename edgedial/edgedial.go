@@ -90,6 +90,8 @@ type Edge struct {
 	// Handshake is the time of a TLS handshake through the edge. It is 0 if the
 	// edge did not answer or has not been measured.
 	Handshake time.Duration
+	// Failed says that it did not answer when it was last tried.
+	Failed bool
 }
 
 // byName stands for whichever edge a proxy picks when it is given the name.
@@ -243,12 +245,14 @@ func (d *Dialer) offer(edge netip.AddrPort) {
 
 // Ranking returns the name's addresses as last resolved, best first.
 func (d *Dialer) Ranking() []Edge {
-	s := d.snapshot()
+	d.mu.Lock()
+	s, failed := d.state, append(d.failedLately(), d.state.Ranking.Unanswered()...)
+	d.mu.Unlock()
 	addrs := slices.Clone(s.Candidates)
 	rank.Preference{Ranking: s.Ranking}.Sort(addrs)
 	edges := make([]Edge, len(addrs))
 	for i, addr := range addrs {
-		edges[i] = Edge{Addr: addr, Handshake: s.Ranking.Handshake(addr)}
+		edges[i] = Edge{Addr: addr, Handshake: s.Ranking.Handshake(addr), Failed: slices.Contains(failed, addr)}
 	}
 	return edges
 }

@@ -81,6 +81,7 @@ func (l *accessLog) close() {
 // observe records the handshakes that fail. Those that finish are recorded once
 // the gateway has judged their key.
 func (g *Gateway) observe(peer holdfast.Peer, err error) {
+	g.monitor.Observe(peer)
 	switch source := peer.Measured.Addr(); {
 	case err == nil:
 	case errors.Is(err, tlsgate.ErrRefused):

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/names"
 )
 
@@ -36,6 +37,14 @@ type Config struct {
 
 	// Messages sets the pace and the quotas of messages, and a webhook.
 	Messages Messages
+
+	// ProbeInterval is the time between probes of each edge. Zero means 10 seconds.
+	ProbeInterval time.Duration
+	// Site is where the gateway is. It casts one vote with the edges there.
+	Site string
+	// Followers is for the holdfast command, and no part of the stable API. It
+	// brings DNS providers and alerts, whose libraries other programs are spared.
+	Followers []monitor.Follower
 
 	// Admin, if set, is an address on which to serve metrics, health and the
 	// admin API. The API's token is in the file admin.token in Dir.
@@ -96,7 +105,7 @@ func (c Config) complete() (Config, error) {
 		caps[name] = limit
 	}
 	c.ServiceCaps = caps
-	return c, c.Messages.check()
+	return c, cmp.Or(c.checkMonitor(), c.Messages.check())
 }
 
 func invalid(format string, args ...any) error {

@@ -26,6 +26,7 @@ import (
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/logs"
 	"github.com/holdfast/holdfast/internal/mailbox"
+	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
 	"github.com/holdfast/holdfast/internal/webhook"
@@ -52,6 +53,9 @@ type Gateway struct {
 	metrics  *metrics
 	mail     *mailbox.Mailbox
 	webhook  *webhook.Webhook
+
+	monitor      *monitor.Monitor
+	startMonitor func()
 
 	memory, streams *link.Budget
 
@@ -110,6 +114,7 @@ func (g *Gateway) start() error {
 		return err
 	}
 	g.tasks.Go(g.pollEdges)
+	g.prepareMonitor()
 	g.startAccessLog()
 	if err := g.startAdmin(); err != nil {
 		return err
@@ -142,6 +147,7 @@ func (g *Gateway) Serve(ln net.Listener) error {
 			// asked afterwards, when a refusal can say why.
 			ClientAuth:             tls.RequireAnyClientCert,
 			SessionTicketsDisabled: true,
+			GetConfigForClient:     g.admitWitnesses,
 		},
 		Policy:  g.sources.policy,
 		Observe: g.observe,
@@ -152,6 +158,7 @@ func (g *Gateway) Serve(ln net.Listener) error {
 		return g.failure()
 	}
 	defer g.tasks.Done()
+	g.startMonitor()
 	g.startWebhook()
 	for {
 		conn, err := gate.Accept()

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
+	"github.com/holdfast/holdfast/internal/witness"
 )
 
 // greetTimeout is the time from the end of TLS to ATTACH or ENROLLED: several
@@ -39,6 +40,8 @@ func (g *Gateway) greet(conn net.Conn) {
 		if err = g.admit(ctx, v); err == nil {
 			return
 		}
+	case witness.ALPN:
+		g.monitor.Serve(ctx, conn)
 	case wire.EnrolALPN:
 		err = g.enrol(ctx, v)
 	default:
@@ -180,9 +183,11 @@ func (g *Gateway) attach(v *visitor, t ticket, hello *wire.Hello, attach *wire.A
 		g.log.Info("agent connected", "agent", v.peer.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)
 	}
 
+	seat := g.seat(carrier, v.peer, edge)
 	// A goroutine of its own leaves behind the stack that the database has grown.
 	g.tasks.Go(func() {
 		why := carrier.Run()
+		seat.Leave()
 		g.metrics.carriersEnded.WithLabelValues(knownReason(why)).Inc()
 	})
 	return nil

@@ -25,7 +25,8 @@ type commands struct {
 	WebhookSecret webhookSecretCmd `cmd:"" help:"Print the secret that signs the webhook's posts."`
 
 	// An edge's host.
-	Edge edgeCmd `cmd:"" help:"Forward connections to the gateway, holding no secret."`
+	Edge    edgeCmd    `cmd:"" help:"Forward connections to the gateway, holding no secret."`
+	Witness witnessCmd `cmd:"" help:"Report on another proxy that serves as an edge."`
 
 	// An agent's host.
 	agentcmd.Commands

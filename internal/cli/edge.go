@@ -52,6 +52,10 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) e
 		return e.Serve(ctx)
 	})
 	g.Go(func() error {
+		witnessEdge(beside, e, settings, cfg.Logger)
+		return nil
+	})
+	g.Go(func() error {
 		defer e.Close()
 		for {
 			select {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,11 +47,8 @@ func (c *edgesAddCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	edge, err = in.AddEdge(ctx, edge)
-	if errors.Is(err, store.ErrExists) {
-		return shell.Hint(err, "see: holdfast edges list --dir %s", shellWord(c.Dir))
-	}
 	if err != nil {
-		return usageIfInvalid(err)
+		return explainEdge(err, c.Dir)
 	}
 	announceEdges(ctx, c.Dir)
 	return printEdgeSetup(env, in, edge)
@@ -81,21 +77,10 @@ func (c *edgesAddCmd) checkDirectAgents(ctx context.Context, edge store.Edge) er
 
 func (c *edgesAddCmd) edge() (store.Edge, error) {
 	edge := store.Edge{Name: c.Name, Routes: c.Route, Site: c.Site, Verifier: c.Verifier, ProxyHeader: c.ProxyHeader}
-	for _, text := range c.Addresses {
-		address, err := netip.ParseAddrPort(text)
-		if err != nil {
-			return edge, fmt.Errorf("address %q is not IP:PORT, as in 192.0.2.1:443 or [2001:db8::1]:443", text)
-		}
-		edge.Addresses = append(edge.Addresses, address)
-	}
-	for _, text := range c.Source {
-		source, err := netip.ParseAddr(text)
-		if err != nil {
-			return edge, fmt.Errorf("--source %q is not an IP address alone, as in 192.0.2.1", text)
-		}
-		edge.Sources = append(edge.Sources, source)
-	}
-	return edge, nil
+	var addressErr, sourceErr error
+	edge.Addresses, addressErr = parseEdgeAddresses(c.Addresses)
+	edge.Sources, sourceErr = parseEdgeSources(c.Source)
+	return edge, cmp.Or(addressErr, sourceErr)
 }
 
 // printEdgeSetup says what to do on a new edge's host. Standard output gets
@@ -113,7 +98,7 @@ func printEdgeSetup(env *shell.Env, in *installation.Installation, edge store.Ed
 		fmt.Fprintln(env.Stderr, `"holdfast edge" will not do, because it always sends a PROXY header.`)
 		return nil
 	}
-	fmt.Fprintf(env.Stderr, "Registered edge %s. Run this there, then add it to the DNS records of %s:\n",
+	fmt.Fprintf(env.Stderr, "Registered edge %s. Once this runs there, it belongs in the DNS records of %s:\n",
 		edge.Name, strings.Join(edge.Routes, " and "))
 	for _, flags := range listenFlags(edge) {
 		if _, err := fmt.Fprintf(env.Stdout, "holdfast edge %s --origin %s --pin %s\n", flags, shellWord(origin), in.Pin()); err != nil {

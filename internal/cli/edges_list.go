@@ -3,22 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
-	"github.com/holdfast/holdfast/internal/store"
 )
 
 type edgesListCmd struct {
 	shell.DirFlag
 	shell.JSONFlag
-}
-
-type listedEdge struct {
-	store.Edge
-	State      string `json:"state"`
-	InRotation bool   `json:"in_rotation"`
-	Detail     string `json:"detail"`
 }
 
 func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
@@ -27,13 +20,13 @@ func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	defer in.Close()
-	edges, err := in.Edges(ctx)
+	s, err := edgeSnapshot(ctx, c.Dir, in)
 	if err != nil {
 		return err
 	}
-	list := make([]listedEdge, len(edges))
-	for i, edge := range edges {
-		list[i] = listedEdge{Edge: edge, State: "no_data", InRotation: true, Detail: "the gateway does not monitor edges"}
+	list := s.Edges
+	for i, e := range list {
+		list[i].History = e.History[max(0, len(e.History)-1):] // the rest is for charts
 	}
 	if c.JSON {
 		return shell.PrintJSON(env, list)
@@ -43,9 +36,21 @@ func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
 		return nil
 	}
 
-	rows := [][]string{{"NAME", "ADDRESSES", "SOURCES", "ROUTES", "SITE", "STATE", "DETAIL"}}
+	rows := [][]string{{"NAME", "ADDRESSES", "SOURCES", "ROUTES", "SITE", "STATE", "IN ROTATION", "AGENTS", "DETAIL"}}
 	for _, e := range list {
-		rows = append(rows, []string{e.Name, commaList(e.Addresses), commaList(e.Sources), strings.Join(e.Routes, ","), e.Site, e.State, e.Detail})
+		inRotation := "no"
+		if e.InRotation {
+			inRotation = "yes"
+		}
+		for _, r := range e.Reach {
+			if r.Advice != "" {
+				e.Detail += "; " + strings.TrimPrefix(r.Tenant+": ", ": ") + r.Advice
+			}
+		}
+		rows = append(rows, []string{
+			e.Name, commaList(e.Addresses), commaList(e.Sources), strings.Join(e.Routes, ","), e.Site,
+			string(e.State), inRotation, strconv.Itoa(e.Agents), e.Detail,
+		})
 	}
 	return shell.PrintTable(env, rows)
 }

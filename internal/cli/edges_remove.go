@@ -2,11 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
-	"github.com/holdfast/holdfast/internal/store"
 )
 
 type edgesRemoveCmd struct {
@@ -20,15 +18,11 @@ func (c *edgesRemoveCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	defer in.Close()
-	err = in.RemoveEdge(ctx, c.Name)
-	if errors.Is(err, store.ErrNotFound) {
-		return shell.Hint(err, "see: holdfast edges list --dir %s", shellWord(c.Dir))
-	}
-	if err != nil {
-		return usageIfInvalid(err)
+	if err := in.RemoveEdge(ctx, c.Name); err != nil {
+		return explainEdge(err, c.Dir)
 	}
 	announceEdges(ctx, c.Dir)
-	fmt.Fprintf(env.Stderr, "Removed edge %s. Take its addresses out of DNS, and stop it.\n", c.Name)
+	fmt.Fprintf(env.Stderr, "Removed edge %s. Stop it and, unless the gateway publishes DNS, take its addresses out of there.\n", c.Name)
 	left, err := in.Edges(ctx)
 	if err == nil && len(left) == 0 {
 		fmt.Fprintln(env.Stderr, "warning: with no edge registered, the gateway answers connections from any address")

@@ -32,6 +32,7 @@ type gatewayCmd struct {
 	AgentStreams  int `default:"1024" help:"Streams that one agent may have open to the gateway."`
 	TenantStreams int `default:"16384" help:"Streams that one tenant's agents may have open to the gateway."`
 	messageFlags
+	Monitor monitorFlags `embed:"" group:"Edges, DNS and alerts"`
 	shell.LogFlags
 }
 
@@ -59,6 +60,9 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 		return shell.Usage(err)
 	}
 	cfg.Logger = c.Logger(env)
+	if err := c.Monitor.apply(ctx, &cfg); err != nil {
+		return err
+	}
 	if c.AccessLog != "" {
 		file, err := os.OpenFile(c.AccessLog, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {

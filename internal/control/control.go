@@ -35,6 +35,8 @@ const (
 	Connect     Op = "connect"      // gateway: a Target; the stream follows the reply
 	ReloadEdges Op = "reload-edges" // gateway: None
 	CatchUp     Op = "catch-up"     // gateway: None; it acts on what the audit log has gained
+	Edges       Op = "edges"        // gateway: None; the monitor's snapshot
+	CheckEdge   Op = "check-edge"   // gateway: an edge's name; the monitor's traces
 	CutOff      Op = "cut-off"      // gateway: a new edge's sources; the agents that it would lock out
 )
 

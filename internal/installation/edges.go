@@ -7,11 +7,14 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/store"
 )
+
+const maxDrain = 24 * time.Hour
 
 // AddEdge registers e as [Installation.CompleteEdge] gives it, and returns
 // that. A name or an address that is taken is a [store.ErrExists].
@@ -99,3 +102,41 @@ func (in *Installation) RemoveEdge(ctx context.Context, name string) error {
 
 // Edges returns all registered edges, by name.
 func (in *Installation) Edges(ctx context.Context) ([]store.Edge, error) { return in.db.Edges(ctx) }
+
+// ChangeEdge has change edit the edge of that name, and stores and returns the
+// result as [Installation.CompleteEdge] gives it. The name cannot change. It
+// fails with [store.ErrNotFound] or [store.ErrExists].
+func (in *Installation) ChangeEdge(ctx context.Context, name string, change func(*store.Edge)) (store.Edge, error) {
+	edges, err := in.Edges(ctx)
+	if err != nil {
+		return store.Edge{}, err
+	}
+	i := slices.IndexFunc(edges, func(e store.Edge) bool { return e.Name == name })
+	if i < 0 {
+		return store.Edge{}, fmt.Errorf("change edge %q: %w", name, store.ErrNotFound)
+	}
+	e := edges[i]
+	change(&e)
+	e.Name = name
+	if e, err = in.CompleteEdge(e); err != nil {
+		return store.Edge{}, err
+	}
+	return e, in.db.UpdateEdge(ctx, e)
+}
+
+// Drain takes an edge out of rotation, and has its agents moved off it over a
+// period. It fails with [store.ErrNotFound] or a [*store.LastEdgeError]; the
+// monitor knows of more edges that are the last, and should be asked first.
+func (in *Installation) Drain(ctx context.Context, name string, over time.Duration) (store.Drain, error) {
+	if over < 0 || over > maxDrain {
+		return store.Drain{}, refuse(holdfast.Invalid, fmt.Sprintf("a drain takes from 0s to %v, not %v", maxDrain, over))
+	}
+	now := time.Now()
+	d := store.Drain{From: now, Until: now.Add(over)}
+	return d, in.db.SetDrain(ctx, name, d)
+}
+
+// Undrain puts an edge back in service, or fails with [store.ErrNotFound].
+func (in *Installation) Undrain(ctx context.Context, name string) error {
+	return in.db.SetDrain(ctx, name, store.Drain{})
+}

@@ -77,6 +77,7 @@ func Stopped(registered []store.Edge) *Snapshot {
 	m.register(registered)
 	s := m.judge()
 	for i, e := range s.Edges {
+		s.Edges[i].Since = time.Time{}
 		switch {
 		case e.State.Bad():
 			s.Edges[i].Detail = "when the gateway stopped: " + e.Detail

@@ -51,6 +51,10 @@ type Config struct {
 	Logger   *slog.Logger     // nil discards
 }
 
+// A Follower acts on a monitor's snapshots until ctx ends. It keeps whatever it
+// must remember in the database, and so can be started again, on any gateway.
+type Follower func(ctx context.Context, m *Monitor, db *store.Gateway)
+
 // A Monitor is safe for concurrent use.
 type Monitor struct {
 	cfg   Config
@@ -106,7 +110,6 @@ func (m *Monitor) Run(ctx context.Context) {
 	m.mu.Unlock()
 
 	var loops sync.WaitGroup
-	defer loops.Wait()
 	tick := min(m.cfg.Interval, time.Second)
 	for m.sync(ctx) != nil {
 		if !sleep(ctx, tick) {
@@ -117,6 +120,12 @@ func (m *Monitor) Run(ctx context.Context) {
 	loops.Go(func() { every(ctx, m.cfg.Interval, m.lookUpAll) })
 	loops.Go(func() { every(ctx, tick, func(ctx context.Context) { _ = m.sync(ctx) }) }) // it logs its failures
 	every(ctx, tick, func(context.Context) { m.judge() })
+	loops.Wait()
+
+	// The last verdicts may have been published, so the next start needs them.
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = m.sync(parting)
 }
 
 // Snapshot returns the latest snapshot, which is renewed at least once a second,

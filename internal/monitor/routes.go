@@ -116,7 +116,7 @@ func (m *Monitor) lookUpAll(ctx context.Context) {
 		mu      sync.Mutex
 	)
 	for _, r := range routes {
-		if _, err := netip.ParseAddr(r.Name); err == nil {
+		if !r.isInDNS() {
 			continue
 		}
 		asking.Go(func() {
@@ -130,6 +130,12 @@ func (m *Monitor) lookUpAll(ctx context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lookups = lookups
+}
+
+// isInDNS is false for an IP address, and for a trial with every edge on loopback.
+func (r Route) isInDNS() bool {
+	_, err := netip.ParseAddr(r.Name)
+	return err != nil && slices.ContainsFunc(r.Members, func(m Member) bool { return !m.Addresses[0].IsLoopback() })
 }
 
 func (m *Monitor) lookUp(ctx context.Context, name string) Lookup {

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -116,7 +117,8 @@ type Route struct {
 	Warning string   `json:"warning,omitempty"`
 	Members []Member `json:"members"`
 
-	// DNS is nil until the name has been looked up, and for an IP address.
+	// DNS is nil until the name has been looked up, for an IP address, and while
+	// all its edges are on loopback.
 	DNS *Lookup `json:"dns,omitempty"`
 	// Publication is nil if no DNS provider looks after the name.
 	Publication *Publication `json:"publication,omitempty"`
@@ -162,4 +164,19 @@ func (s *Snapshot) Edge(name string) (Edge, bool) {
 		return Edge{}, false
 	}
 	return s.Edges[i], true
+}
+
+// CanDrain fails with a [*store.LastEdgeError] unless each route of the edge has
+// another that works.
+func (s *Snapshot) CanDrain(name string) error {
+	drained, _ := s.Edge(name)
+	for _, route := range drained.Routes {
+		spare := slices.ContainsFunc(s.Edges, func(e Edge) bool {
+			return e.Name != name && e.InRotation && !e.State.Bad() && e.Drain.IsZero() && slices.Contains(e.Routes, route)
+		})
+		if !spare {
+			return fmt.Errorf("drain edge %s: %w", name, &store.LastEdgeError{Route: route})
+		}
+	}
+	return nil
 }

@@ -94,7 +94,7 @@ func Run(ctx context.Context, cfg Config) {
 			return !slices.ContainsFunc(s.Routes, func(r monitor.Route) bool { return r.Name == name })
 		})
 		for _, latest := range s.Routes {
-			zone := zoneOf(latest.Name, cfg.Zones)
+			zone := ZoneOf(latest.Name, cfg.Zones)
 			if !s.Ready || zone == "" {
 				continue
 			}
@@ -116,8 +116,8 @@ func Run(ctx context.Context, cfg Config) {
 	}
 }
 
-// zoneOf returns the innermost zone that has host, if any does.
-func zoneOf(host string, zones []string) (best string) {
+// ZoneOf returns the innermost zone that has host, if any does.
+func ZoneOf(host string, zones []string) (best string) {
 	for _, zone := range zones {
 		if strings.HasSuffix("."+host, "."+zone) && len(zone) > len(best) {
 			best = zone

@@ -1,0 +1,82 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/monitor"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+func (c Config) checkMonitor() error {
+	if c.ProbeInterval != 0 && (c.ProbeInterval < witness.MinInterval || c.ProbeInterval > witness.MaxInterval) {
+		return invalid("the probe interval is %v, and must be from %v to %v", c.ProbeInterval, witness.MinInterval, witness.MaxInterval)
+	}
+	if c.Site != "" {
+		return names.Site(c.Site)
+	}
+	return nil
+}
+
+// prepareMonitor makes the monitor, which runs from the first call of Serve.
+func (g *Gateway) prepareMonitor() {
+	g.monitor = monitor.New(monitor.Config{
+		Store: g.inst.Store(), Pin: g.inst.Pin(), Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
+	})
+	g.startMonitor = sync.OnceFunc(func() {
+		g.tasks.Go(func() { g.monitor.Run(g.ctx) })
+		g.tasks.Go(func() { g.followMonitor(g.ctx) })
+	})
+	control.Handle(g.control, control.Edges, func(ctx context.Context, _ control.None) (*monitor.Snapshot, error) {
+		return g.monitor.Refresh(ctx)
+	})
+	control.Handle(g.control, control.CheckEdge, g.checkEdge)
+}
+
+// followMonitor publishes DNS and sends alerts until ctx ends. It may be called
+// again afterwards.
+func (g *Gateway) followMonitor(ctx context.Context) {
+	var followers sync.WaitGroup
+	for _, follow := range g.cfg.Followers {
+		followers.Go(func() { follow(ctx, g.monitor, g.inst.Store()) })
+	}
+	followers.Wait()
+}
+
+func (g *Gateway) checkEdge(ctx context.Context, name string) ([]monitor.Trace, error) {
+	if err := g.reloadEdges(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := g.monitor.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	return g.monitor.Check(ctx, name)
+}
+
+// admitWitnesses is a GetConfigForClient that asks witnesses, who have no
+// key, for no certificate. They can agree on no protocol but their own.
+func (g *Gateway) admitWitnesses(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if !slices.Equal(hello.SupportedProtos, []string{witness.ALPN}) {
+		return nil, nil
+	}
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{g.inst.Certificate()},
+		NextProtos:             []string{witness.ALPN},
+		SessionTicketsDisabled: true,
+	}, nil
+}
+
+// seat shows the monitor a carrier that is about to run.
+func (g *Gateway) seat(carrier *link.Carrier, peer holdfast.Peer, dialled netip.AddrPort) *monitor.Seat {
+	seat := g.monitor.Seat(peer, dialled, carrier.Advise)
+	carrier.OnSightings(seat.Probed)
+	return seat
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/alert"
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/monitor"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/publish"
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/textfile"
+	"github.com/holdfast/holdfast/internal/webhook"
+)
+
+// maxSecretFile has room for a key among many comments.
+const maxSecretFile = 16 << 10
+
+// monitorFlags are the gateway's flags for watching edges and acting on it.
+type monitorFlags struct {
+	ProbeInterval time.Duration `default:"10s" help:"Time between probes of each edge."`
+	Site          string        `placeholder:"NAME" help:"Where the gateway is. It casts one vote with the edges at the same site."`
+
+	DNS        string   `name:"dns" placeholder:"PROVIDER" help:"Publish the routes through rfc2136, cloudflare or route53."`
+	DNSZone    []string `name:"dns-zone" placeholder:"ZONE" help:"The zones that the provider serves."`
+	DNSServer  string   `name:"dns-server" placeholder:"HOST[:PORT]" help:"For rfc2136, the zones' primary server."`
+	DNSKeyFile string   `name:"dns-key-file" placeholder:"FILE" help:"The TSIG key, or Cloudflare's API token."`
+	DNSDryRun  bool     `name:"dns-dry-run" help:"Log changes to DNS instead of making them."`
+
+	AlertWebhook     string   `placeholder:"URL" help:"Post alerts about edges and routes here."`
+	AlertMail        []string `placeholder:"ADDRESS" sep:"none" help:"Mail alerts here."`
+	AlertFrom        string   `placeholder:"ADDRESS" help:"The sender of alerts, if not the first recipient."`
+	SMTP             string   `name:"smtp" placeholder:"URL" help:"The mail server: smtp://USER@HOST:587 or smtps://USER@HOST:465."`
+	SMTPPasswordFile string   `name:"smtp-password-file" placeholder:"FILE" help:"That user's password."`
+}
+
+// apply completes a configuration that has its directory and its logger.
+func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) error {
+	if err := f.check(); err != nil {
+		return shell.Usage(err)
+	}
+	cfg.ProbeInterval, cfg.Site = f.ProbeInterval, f.Site
+	if f.DNS == "" && f.AlertWebhook == "" && f.SMTP == "" {
+		return nil
+	}
+	in, err := openInstallation(ctx, cfg.Dir)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+
+	log := cfg.Logger
+	if f.DNS != "" {
+		provider, err := f.provider(ctx)
+		if err != nil {
+			return err
+		}
+		f.warnOfOtherZone(in, log)
+		cfg.Followers = append(cfg.Followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
+			publish.Run(ctx, publish.Config{Monitor: m, Ledger: db, Provider: provider, Zones: f.DNSZone, DryRun: f.DNSDryRun, Logger: log})
+		})
+	}
+	channels, err := f.channels(ctx, in)
+	for _, channel := range channels {
+		cfg.Followers = append(cfg.Followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
+			alert.Run(ctx, alert.Config{Snapshot: m.Snapshot, Ledger: db, Channel: channel, Logger: log})
+		})
+	}
+	return err
+}
+
+// check also puts the zones and the server into their one spelling.
+func (f *monitorFlags) check() (err error) {
+	switch {
+	case f.ProbeInterval <= 0:
+		return errors.New("--probe-interval must be positive")
+	case !slices.Contains([]string{"", "rfc2136", "cloudflare", "route53"}, f.DNS):
+		return fmt.Errorf("--dns is %q: want rfc2136, cloudflare or route53", f.DNS)
+	case (f.DNS == "") != (len(f.DNSZone) == 0), f.DNS == "" && f.DNSDryRun:
+		return errors.New("--dns and --dns-zone go together, and --dns-dry-run needs both")
+	case (f.DNS == "rfc2136") != (f.DNSServer != ""):
+		return errors.New("--dns rfc2136 and --dns-server go together")
+	case (f.DNS == "rfc2136" || f.DNS == "cloudflare") != (f.DNSKeyFile != ""):
+		return errors.New("--dns rfc2136 and cloudflare need --dns-key-file, and nothing else takes it")
+	case (f.SMTP == "") != (len(f.AlertMail) == 0), f.SMTP == "" && f.AlertFrom+f.SMTPPasswordFile != "":
+		return errors.New("--alert-mail and --smtp go together, and the other mail flags need both")
+	}
+	for i, zone := range f.DNSZone {
+		if f.DNSZone[i], err = names.Host(zone); err != nil {
+			return fmt.Errorf("--dns-zone: %w", err)
+		}
+	}
+	if host, err := names.Host(f.DNSServer); err == nil {
+		f.DNSServer = net.JoinHostPort(host, "53")
+	} else if f.DNSServer != "" {
+		if f.DNSServer, err = names.HostPort(f.DNSServer); err != nil {
+			return fmt.Errorf("--dns-server: %w", err)
+		}
+	}
+	if f.AlertWebhook != "" {
+		return webhook.CheckURL(f.AlertWebhook)
+	}
+	return nil
+}
+
+func (f *monitorFlags) provider(ctx context.Context) (provider publish.Provider, err error) {
+	if f.DNS == "route53" {
+		return publish.Route53(ctx)
+	}
+	text, err := textfile.Read(f.DNSKeyFile, maxSecretFile)
+	if err != nil {
+		return nil, err
+	}
+	if f.DNS == "cloudflare" {
+		provider, err = publish.Cloudflare(text, http.DefaultClient)
+	} else {
+		var key publish.Key
+		key, err = publish.ParseKey(text)
+		provider = publish.RFC2136(f.DNSServer, key)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.DNSKeyFile, err)
+	}
+	return provider, nil
+}
+
+func (f *monitorFlags) warnOfOtherZone(in *installation.Installation, log *slog.Logger) {
+	if host, _, _ := net.SplitHostPort(in.Name()); publish.ZoneOf(host, f.DNSZone) == "" {
+		log.Warn("the public name is in no --dns-zone, and will not be published", "name", host)
+	}
+}
+
+func (f *monitorFlags) channels(ctx context.Context, in *installation.Installation) (channels []alert.Channel, err error) {
+	if f.SMTP != "" {
+		cfg := alert.MailConfig{Server: f.SMTP, From: f.AlertFrom, To: f.AlertMail}
+		if f.SMTPPasswordFile != "" {
+			text, err := textfile.Read(f.SMTPPasswordFile, maxSecretFile)
+			if err != nil {
+				return nil, err
+			}
+			cfg.Password = strings.TrimSpace(text)
+		}
+		mail, err := alert.Mail(cfg)
+		if err != nil {
+			return nil, shell.Usage(err)
+		}
+		channels = append(channels, mail)
+	}
+	if f.AlertWebhook != "" {
+		secret, err := webhook.Secret(ctx, in.Store().Mail(ctx))
+		if err != nil {
+			return nil, err
+		}
+		hook, err := webhook.New(f.AlertWebhook, secret)
+		if err != nil {
+			return nil, err
+		}
+		channels = append(channels, alert.Webhook(hook))
+	}
+	return channels, nil
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/edge"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+type witnessCmd struct {
+	Origins []string     `name:"origin" required:"" placeholder:"HOST:PORT" help:"Where the gateway is. Repeat it for several."`
+	Pin     pin.Pin      `required:"" placeholder:"PIN" help:"The gateway's public pin, as \"holdfast pin\" prints it."`
+	Watch   string       `required:"" placeholder:"ADDR" help:"Where the proxy on this host listens, such as :443."`
+	Binds   []netip.Addr `name:"bind" placeholder:"IP" help:"Local address to dial from: the one that the proxy uses."`
+	shell.LogFlags
+}
+
+func (c *witnessCmd) Run(ctx context.Context, env *shell.Env) error {
+	watch, err := c.check()
+	if err != nil {
+		return shell.Usage(err)
+	}
+	for _, bind := range c.Binds {
+		conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: bind.AsSlice()})
+		if err != nil {
+			return fmt.Errorf("--bind %v is not an address of this host: %w", bind, err)
+		}
+		conn.Close()
+	}
+	log := c.Logger(env)
+	log.Info("witness watching", "addr", watch)
+	witness.Run(ctx, witness.Config{Origins: func() []string { return c.Origins }, Pin: c.Pin, Watch: watch, Binds: c.Binds, Logger: log})
+	return nil
+}
+
+// check returns the address to watch.
+func (c *witnessCmd) check() (watch netip.AddrPort, err error) {
+	for i, origin := range c.Origins {
+		if c.Origins[i], err = names.HostPort(origin); err != nil {
+			return watch, fmt.Errorf("--origin: %w", err)
+		}
+	}
+	if len(c.Origins) == 0 || c.Pin == (pin.Pin{}) {
+		return watch, errors.New("--origin and --pin must not be empty")
+	}
+	addr, err := net.ResolveTCPAddr("tcp", c.Watch)
+	if err != nil || addr.Port == 0 {
+		return watch, fmt.Errorf("--watch %q is not HOST:PORT or :PORT", c.Watch)
+	}
+	if addr.IP == nil {
+		addr.IP = net.IPv4zero
+	}
+	return sock.AddrPort(addr), nil
+}
+
+// witnessEdge reports on an edge of this process until ctx ends.
+func witnessEdge(ctx context.Context, e *edge.Edge, settings edgeSettings, log *slog.Logger) {
+	if settings.Pin == (pin.Pin{}) {
+		log.Info("without --pin, this edge sends the gateway no reports")
+		return
+	}
+	witness.Run(ctx, witness.Config{
+		Pin: settings.Pin, Watch: e.Addr(), Binds: settings.Binds, Logger: log,
+		Origins: func() []string {
+			var healthy, others []string
+			for _, o := range e.Stats().Origins {
+				if o.Healthy && !o.Removed {
+					healthy = append(healthy, o.Addr.String())
+				} else if !o.Removed {
+					others = append(others, o.Addr.String())
+				}
+			}
+			return append(healthy, others...)
+		},
+		Traffic: func() (int, uint64) {
+			s := e.Stats()
+			return s.Connections, s.ClientBytes + s.OriginBytes
+		},
+	})
+}
