@@ -37,6 +37,7 @@ func (k *keeper) attach(won *answer) {
 	c := &carrier{edge: won.edge, running: running, lookAt: time.Now().Add(firstSightings)}
 	running.OnAdvice(k.onAdvice)
 	k.carrier, k.shown.carried, k.shown.edge = c, true, c.edge
+	k.shown.since, k.shown.former = time.Now(), k.accepted
 	k.tasks.Go(func() {
 		c.err = running.Run()
 		select {
@@ -60,14 +61,13 @@ func (k *keeper) beginLink(won *answer) {
 	k.mail.box.Attach("", k.shown.link)
 }
 
-func (k *keeper) onAccepted(now time.Time) {
+func (k *keeper) onAccepted() {
 	c := k.carrier
-	first := k.shown.since.IsZero()
-	c.accepted, k.shown.since = true, now
+	c.accepted = true
+	k.accepted++
 	k.schedule.accepted()
 	k.dialer.Use(c.edge)
-	if !first {
-		k.shown.moves++
+	if k.accepted > 1 {
 		k.log.Info("connected", "edge", edgeName(c.edge), "from", edgeName(k.lastEdge), "reason", k.shown.reason)
 	} else {
 		k.log.Info("connected", "edge", edgeName(c.edge), "agent", k.identity.current().Agent)
@@ -79,7 +79,8 @@ func (k *keeper) onCarrierEnd(c *carrier) {
 	if c != k.carrier {
 		return // it was replaced
 	}
-	k.carrier, k.shown.carried, k.alarmAt = nil, false, time.Time{}
+	k.carrier, k.alarmAt = nil, time.Time{}
+	k.shown.carried, k.shown.former = false, k.accepted
 	if k.shown.link.Context().Err() != nil {
 		k.linkID, k.owner = nil, nil
 	}

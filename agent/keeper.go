@@ -25,6 +25,7 @@ type keeper struct {
 	linkID, owner []byte
 	carrier       *carrier
 	lastEdge      netip.AddrPort // of the latest carrier
+	accepted      int            // carriers so far
 	ended         chan *carrier
 
 	advice  advice
@@ -81,7 +82,7 @@ func (k *keeper) step(now time.Time) time.Time {
 	}
 	k.shown.retry = time.Time{}
 	if state.Attached && k.carrier != nil && !k.carrier.accepted {
-		k.onAccepted(now)
+		k.onAccepted()
 	}
 	if k.carrier != nil && !state.Overdue && !state.Heard.IsZero() {
 		k.trust(now)

@@ -73,7 +73,8 @@ type view struct {
 	edge    netip.AddrPort // zero also when a proxy connects by name
 	since   time.Time
 	retry   time.Time
-	moves   int
+	// former counts the carriers that the gateway accepted before this one.
+	former int
 
 	reason holdfast.Reason
 	detail string
@@ -113,11 +114,11 @@ func (a *Agent) Status() Status {
 			Heard: state.Heard, Pong: state.Pong, Overdue: state.Overdue, RTT: state.RTT,
 		},
 		Ranking: []RankedEdge{},
-		Moves:   v.moves, Streams: state.Streams,
+		Moves:   max(v.former-1, 0), Streams: state.Streams,
 		Services: append([]string{}, a.services.Names()...),
 	}
 	if status.Connected {
-		status.Edge, status.Since = v.edge, v.since
+		status.Edge, status.Since, status.Moves = v.edge, v.since, v.former
 	}
 	for _, e := range a.dialer.Ranking() {
 		status.Ranking = append(status.Ranking, RankedEdge{e.Addr, e.Handshake})

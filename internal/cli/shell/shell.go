@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -25,6 +26,10 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 )
+
+// signalEcho is how long a second signal is taken for a copy of the first, as
+// from a supervisor that signals a process and then its group.
+const signalEcho = 250 * time.Millisecond
 
 // Env is a command's view of its process.
 type Env struct {
@@ -37,7 +42,7 @@ type Env struct {
 func Main[Grammar any](name, description string, grammar *Grammar, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
 
 	env := &Env{os.Stdin, os.Stdout, os.Stderr}
 	parser := kong.Must(grammar,
