@@ -1,0 +1,154 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/agent"
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/rig"
+)
+
+const (
+	senders      = 64
+	messagesEach = 300
+	messageSize  = 256
+)
+
+// BenchmarkMessageRate times messages from their senders to the receiver's
+// disk. Holdfast syncs each on both sides; JetStream has only the server's.
+// Both run in this process, with loopback TCP between their two sides.
+func BenchmarkMessageRate(b *testing.B) {
+	compare(b,
+		contender{"Holdfast", func() figures { return holdfastMessageRate(b) }},
+		contender{"JetStream, sync always", func() figures { return jetStreamMessageRate(b) }})
+}
+
+// messageRate runs the senders, and then waits until all is stored.
+func messageRate(b *testing.B, send func(body []byte) error, stored func() bool) figures {
+	began := time.Now()
+	var all errgroup.Group
+	for range senders {
+		all.Go(func() (err error) {
+			body := make([]byte, messageSize)
+			for i := 0; i < messagesEach && err == nil; i++ {
+				err = send(body)
+			}
+			return err
+		})
+	}
+	must(b, all.Wait())
+	rig.Eventually(b, "the last message", stored)
+	return figures{"messages/s": senders * messagesEach / time.Since(began).Seconds()}
+}
+
+func holdfastMessageRate(b *testing.B) figures {
+	ctx, dir := b.Context(), b.TempDir()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(b, err)
+	must(b, gateway.Init(ctx, dir, ln.Addr().String()))
+	g, err := gateway.Open(gateway.Config{Dir: dir})
+	must(b, err)
+	defer g.Close()
+	go g.Serve(ln) //nolint:errcheck // a failure shows as messages that never arrive
+	token, err := g.Token(ctx, gateway.Invitation{Agent: "a"})
+	must(b, err)
+	a, err := agent.Open(agent.Config{Dir: b.TempDir(), Token: token})
+	must(b, err)
+	defer a.Close()
+	rig.Eventually(b, "the agent", func() bool { return a.Status().Connected })
+
+	return messageRate(b, func(body []byte) error {
+		_, err := a.Send(ctx, holdfast.Message{Topic: "t", Body: body})
+		return err
+	}, func() bool {
+		status := a.Status()
+		return status.Backlog == 0 && status.StoreError == ""
+	})
+}
+
+func jetStreamMessageRate(b *testing.B) figures {
+	ctx := b.Context()
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
+		JetStream: true, StoreDir: b.TempDir(), SyncAlways: true,
+	})
+	must(b, err)
+	s.Start()
+	defer s.WaitForShutdown()
+	defer s.Shutdown()
+	rig.Eventually(b, "the NATS server", func() bool { return s.ReadyForConnections(time.Second) })
+	conn, err := nats.Connect(s.ClientURL())
+	must(b, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	must(b, err)
+	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
+	must(b, err)
+
+	return messageRate(b, func(body []byte) error {
+		_, err := js.Publish(ctx, "t", body)
+		return err
+	}, func() bool { return true }) // Publish has waited for it
+}
+
+// BenchmarkBacklogMemory queues a backlog on an agent whose gateway is down and
+// then delivers it, and compares the most memory that each daemon ever had.
+func BenchmarkBacklogMemory(b *testing.B) {
+	agentSmall, gatewaySmall := backlogMemory(b, 100_000)
+	agentLarge, gatewayLarge := backlogMemory(b, 1_000_000)
+	b.ReportMetric(agentLarge/(1<<20), "agent-MiB")
+	b.ReportMetric(agentLarge/agentSmall, "agent-1M/100k")
+	b.ReportMetric(gatewayLarge/(1<<20), "gateway-MiB")
+	b.ReportMetric(gatewayLarge/gatewaySmall, "gateway-1M/100k")
+	b.ReportMetric(0, "ns/op")
+}
+
+func backlogMemory(b *testing.B, messages int) (agentPeak, gatewayPeak float64) {
+	addr, gatewayDir, agentDir := rig.FreeAddr(b), filepath.Join(b.TempDir(), "gateway"), b.TempDir()
+	rig.Holdfast(b, "init", "--dir", gatewayDir, "--name", addr).Output()
+	token := rig.File(b, "token", rig.Holdfast(b, "token", "--dir", gatewayDir, "a").Output())
+	a := rig.Holdfast(b, "agent", "--dir", agentDir, "--token-file", token).Start()
+	defer a.Kill()
+	a.WaitLog("cannot connect")
+
+	const piece = 100_000
+	lines := strings.Repeat(strings.Repeat("x", messageSize)+"\n", piece)
+	for range messages / piece {
+		send := rig.Holdfast(b, "send", "--dir", agentDir, "t", "--lines").Input(lines)
+		send.Stdout = io.Discard
+		send.Output()
+	}
+
+	g := rig.Holdfast(b, "gateway", "--dir", gatewayDir, "--listen", addr).Start()
+	defer g.Kill()
+	status := rig.Holdfast(b, "status", "--dir", agentDir, "--json")
+	for giveUp := time.Now().Add(15 * time.Minute); !strings.Contains(status.Output(), `"backlog": 0,`); time.Sleep(time.Second) {
+		if time.Now().After(giveUp) {
+			b.Fatal("the backlog did not drain")
+		}
+	}
+	return peakRSS(b, a.Pid()), peakRSS(b, g.Pid())
+}
+
+func peakRSS(tb testing.TB, pid int) (bytes float64) {
+	tb.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	must(tb, err)
+	_, field, _ := strings.Cut(string(text), "\nVmHWM:")
+	_, err = fmt.Sscan(field, &bytes)
+	must(tb, err)
+	return bytes * 1024
+}
