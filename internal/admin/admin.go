@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,6 +61,8 @@ type Server struct {
 	log *slog.Logger
 	ln  net.Listener
 	mux *http.ServeMux
+
+	guarded []string
 }
 
 // Listen binds addr. Requests wait until [Server.Serve].
@@ -114,8 +117,9 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 func (s *Server) Addr() net.Addr { return s.ln.Addr() }
 
 // Handle mounts h, for requests that carry the token, at a pattern of
-// [http.ServeMux].
+// [http.ServeMux]. It must be called before Serve.
 func (s *Server) Handle(pattern string, h http.Handler) {
+	s.guarded = append(s.guarded, pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if !s.authorized(r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
@@ -127,11 +131,22 @@ func (s *Server) Handle(pattern string, h http.Handler) {
 	})
 }
 
+// Patterns returns those that were given to Handle.
+func (s *Server) Patterns() []string { return slices.Clone(s.guarded) }
+
+// HandleOpen mounts h for all requests. It must do its own guarding.
+func (s *Server) HandleOpen(pattern string, h http.Handler) { s.mux.Handle(pattern, h) }
+
 func (s *Server) authorized(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && s.IsToken(token)
+}
+
+// IsToken reports whether token is the server's, but for space around it.
+func (s *Server) IsToken(token string) bool {
 	// Comparing hashes hides the token's length as well.
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(s.cfg.Token))
-	return s.cfg.Token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return s.cfg.Token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // Serve answers requests until ctx ends, and then returns nil. The contexts of
