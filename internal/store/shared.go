@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/holdfast/holdfast"
+)
+
+// OpenShared brings the PostgreSQL database behind pool up to date, and takes
+// the pool over. Any number of gateways may have it open.
+func OpenShared(ctx context.Context, pool *sql.DB) (*Gateway, error) {
+	db := &DB{DB: pool, writer: make(chan struct{}, 1), process: rand.Text()[:16]}
+	err := pool.PingContext(ctx)
+	for _, schema := range []Schema{GatewaySchema, clusterSchema} {
+		if err == nil {
+			err = db.migrate(ctx, migrations, schema)
+		}
+	}
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return &Gateway{db}, nil
+}
+
+// Shared reports whether the database is PostgreSQL.
+func (db *DB) Shared() bool { return db.process != "" }
+
+// takeTurn makes the writers of all processes take turns, as they do in SQLite,
+// so that a transaction means the same in both. The lock's key is "hold" in
+// ASCII. The server ends a transaction whose process has frozen with it.
+func (db *DB) takeTurn(ctx context.Context, tx *sql.Tx) error {
+	if !db.Shared() {
+		return nil
+	}
+	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(1752132708, 1),
+		set_config('holdfast.process', $1, true),
+		set_config('idle_in_transaction_session_timeout', '5s', true)`, db.process)
+	return err
+}
+
+// isolation overrides a server's default, under which a writer might not see
+// what was committed while it waited for its turn.
+func (db *DB) isolation() *sql.TxOptions {
+	if !db.Shared() {
+		return nil
+	}
+	return &sql.TxOptions{Isolation: sql.LevelReadCommitted}
+}
+
+// errUncertain marks a commit that a server may have made without saying so. To
+// repeat such a transaction blindly could apply it twice.
+var errUncertain = errors.New("the change may or may not have been stored")
+
+func (db *DB) commit(tx *sql.Tx) error {
+	err := tx.Commit()
+	if err != nil && db.Shared() {
+		return fmt.Errorf("%w: %w", errUncertain, err)
+	}
+	return err
+}
+
+// away gives the failure of a server the Reason Busy, since it should pass.
+func (m *Mail) away(err error) error {
+	if err == nil || m.process == "" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return typed(err)
+	}
+	return &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: the gateway cannot use its database", Err: err}
+}
+
+var textColumn = regexp.MustCompile(`(?m)^(\s+\w+\s+|.* ADD COLUMN \w+\s+)TEXT\b`)
+
+// dialect makes the text columns of a migration sort by their bytes, as in
+// SQLite, whatever the server's locale.
+func (db *DB) dialect(script string) string {
+	if !db.Shared() {
+		return script
+	}
+	return textColumn.ReplaceAllString(script, `${1}TEXT COLLATE "C"`)
+}
+
+// A statement is a *sql.Stmt or an unprepared one.
+type statement interface {
+	Exec(args ...any) (sql.Result, error)
+	Query(args ...any) (*sql.Rows, error)
+}
+
+// unprepared leaves it to PostgreSQL's driver to prepare a query, which it does
+// once for each connection and not for each transaction.
+type unprepared struct {
+	tx    *sql.Tx
+	query string
+}
+
+func (u unprepared) Exec(args ...any) (sql.Result, error) { return u.tx.Exec(u.query, args...) }
+func (u unprepared) Query(args ...any) (*sql.Rows, error) { return u.tx.Query(u.query, args...) }
