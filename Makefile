@@ -1,6 +1,6 @@
 # Debian packages that the tests run.
 PACKAGES := curl dnsmasq-base haproxy iproute2 iptables knot libnginx-mod-stream \
-	microsocks nftables nginx openssh-client openssh-server python3-aiosmtpd strace tinyproxy-bin
+	microsocks nftables nginx openssh-client openssh-server postgresql python3-aiosmtpd strace tinyproxy-bin
 
 LINT_VERSION := 2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64

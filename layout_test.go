@@ -20,7 +20,7 @@ var groups = [][]string{
 	{"cmd", "internal/cli"},
 	{"agent", "gateway", "internal/edge"},
 	{
-		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/control",
+		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/cluster", "internal/control",
 		"internal/dashboard", "internal/doctor", "internal/installation", "internal/link", "internal/mailbox",
 		"internal/monitor", "internal/program", "internal/publish", "internal/service", "internal/webhook",
 		"internal/witness",

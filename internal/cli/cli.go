@@ -15,6 +15,7 @@ type commands struct {
 	Token tokenCmd `cmd:"" help:"Print a token with which one agent can enrol."`
 	Pin   pinCmd   `cmd:"" help:"Print the CA's public pin."`
 	Edges edgesCmd `cmd:"" help:"Register, list and remove edges."`
+	DB    dbCmd    `cmd:"" name:"db" help:"Move from SQLite to PostgreSQL."`
 
 	// The gateway's host.
 	Gateway  gatewayCmd  `cmd:"" help:"Run the gateway."`

@@ -14,6 +14,7 @@ type initCmd struct {
 	shell.DirFlag
 	Name   string `required:"" placeholder:"HOST:PORT" help:"Public name that agents dial. Its A and AAAA records point at the edges."`
 	Origin string `placeholder:"HOST:PORT" help:"Where edges reach the gateway. Used only to print their commands."`
+	databaseFlags
 }
 
 const initReport = `Initialised %[1]s for %[2]s.
@@ -27,12 +28,16 @@ Next:
 `
 
 func (c *initCmd) Run(ctx context.Context, env *shell.Env) error {
-	in, err := installation.Init(ctx, c.Dir, installation.Settings{Name: c.Name, Origin: c.Origin})
+	database, err := c.url()
+	if err != nil {
+		return err
+	}
+	in, err := installation.Init(ctx, c.Dir, installation.Settings{Name: c.Name, Origin: c.Origin, Database: database})
 	if errors.Is(err, installation.ErrInitialised) {
 		return shell.Hint(err, "nothing was changed; another installation needs another directory")
 	}
 	if err != nil {
-		return usageIfInvalid(err)
+		return hintOccupied(usageIfInvalid(err))
 	}
 	defer in.Close()
 

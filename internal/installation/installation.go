@@ -51,6 +51,9 @@ type Settings struct {
 	// Origin, which may be empty, is the HOST:PORT at which edges reach the
 	// gateway. It must never be shown to an agent.
 	Origin string
+	// Database is the URL of a vacant PostgreSQL database, or empty for SQLite.
+	// It is kept in the directory, and not among the other settings.
+	Database string
 }
 
 func (s Settings) normalised() (_ Settings, err error) {
@@ -85,6 +88,9 @@ func Init(ctx context.Context, dir string, settings Settings) (*Installation, er
 	// Look before locking, so that a directory in use is left untouched and
 	// refused for what it is.
 	if err := checkVacant(ctx, dir); err != nil {
+		return nil, err
+	}
+	if err := checkVacantDatabase(ctx, settings.Database); err != nil {
 		return nil, err
 	}
 	lock, err := statedir.Lock(dir)
@@ -125,11 +131,14 @@ func create(ctx context.Context, dir string, settings Settings) error {
 	if err := ca.WriteCertificate(filepath.Join(dir, caCertFile)); err != nil {
 		return err
 	}
-	db, err := store.OpenGateway(ctx, filepath.Join(dir, databaseFile))
+	if err := chooseDatabase(dir, settings.Database); err != nil {
+		return err
+	}
+	db, err := openStore(ctx, dir)
 	if err != nil {
 		return err
 	}
-	err = db.SetSettings(ctx, map[string]string{nameSetting: settings.Name, originSetting: settings.Origin})
+	err = db.Establish(ctx, map[string]string{nameSetting: settings.Name, originSetting: settings.Origin})
 	return errors.Join(err, db.Close())
 }
 
@@ -165,7 +174,7 @@ func openDatabase(ctx context.Context, dir string) (*store.Gateway, Settings, er
 	if err := checkLayout(dir); err != nil {
 		return nil, Settings{}, err
 	}
-	db, err := store.OpenGateway(ctx, filepath.Join(dir, databaseFile))
+	db, err := openStore(ctx, dir)
 	if err != nil {
 		return nil, Settings{}, err
 	}
@@ -192,6 +201,8 @@ func checkLayout(dir string) error {
 		return err
 	case !info.IsDir():
 		return fmt.Errorf("%s is not a directory", dir)
+	case isShared(dir):
+		return nil
 	}
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -71,6 +71,7 @@ func (h *Heart) Beat(ctx context.Context) (members []Member, fresh bool, err err
 	}
 	// A beat that a crash loses does no harm, so it does not wait for the disk.
 	// Joining and taking the lease do.
+	var beats int64
 	err = h.conn.QueryRowContext(ctx, `
 		WITH beat AS (
 			INSERT INTO gateways (id, address, software, joined_at) VALUES ($1, $2, $3, $4)
@@ -78,16 +79,18 @@ func (h *Heart) Beat(ctx context.Context) (members []Member, fresh bool, err err
 		), lease AS (
 			INSERT INTO leases (name, gateway) SELECT 'lead', id FROM beat ON CONFLICT DO NOTHING RETURNING name
 		)
-		SELECT beats = 0, CASE WHEN beats > 0 AND NOT EXISTS (SELECT 1 FROM lease)
+		SELECT beats, CASE WHEN beats > 0 AND NOT EXISTS (SELECT 1 FROM lease)
 			THEN set_config('synchronous_commit', 'off', true) END FROM beat`,
-		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli()).Scan(&fresh, new(sql.NullString))
+		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli()).Scan(&beats, new(sql.NullString))
 	if err == nil {
 		members, err = readMembers(h.conn.QueryContext(ctx, selectMembers))
 	}
 	if err != nil {
 		h.Close()
+		return nil, false, err
 	}
-	return members, fresh, err
+	fresh, h.self.Beats = beats <= h.self.Beats, beats
+	return members, fresh, nil
 }
 
 // Close gives the connection back.

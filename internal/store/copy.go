@@ -91,6 +91,9 @@ func (db *DB) tables(ctx context.Context) (tables []table, err error) {
 }
 
 func (t table) copy(ctx context.Context, target, source *sql.Tx) error {
+	if _, err := target.ExecContext(ctx, `DELETE FROM `+t.name); err != nil { // a migration may have put a row there
+		return err
+	}
 	rows, err := source.QueryContext(ctx, fmt.Sprintf(`SELECT %s FROM %s`, strings.Join(t.columns, ", "), t.name))
 	if err != nil {
 		return err

@@ -56,6 +56,7 @@ func (tx *MailTx) Mark(l Lane, writer string) int64 { return *tx.mark(l, writer)
 func (tx *MailTx) Receive(l Letter) {
 	*tx.mark(l.Lane, l.Writer) = l.Seq
 	tx.count(l, 1)
+	tx.tell(InboxNotice, l.Lane)
 	tx.stored += Cost(l.Size)
 	seq := tx.peer(l.Agent).nextSeq()
 	tx.exec(`INSERT INTO inbox (agent, topic, seq, id, size, received_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
@@ -166,6 +167,7 @@ func (tx *MailTx) Revive(l Letter) {
 	if tx.exec(`UPDATE inbox SET dead = '', seq = $5, failures = 0`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq, seq) > 0 {
 		tx.exec(`UPDATE inbox_bodies SET seq = $3 WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq, seq)
 		tx.report(l, holdfast.Delivered)
+		tx.tell(InboxNotice, l.Lane)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -58,6 +59,7 @@ type Mail struct {
 	disk   *disk // nil unless the database is a file
 	// writer names this run, so that a copied database cannot reuse a mark.
 	writer    string
+	process   string // as in DB
 	keepFates int64
 	// highest is at least any sequence number in use. A database that takes the
 	// place of a corrupt one counts on from it, so that work still in progress
@@ -79,6 +81,7 @@ func (db *DB) lend(_ context.Context, use func(*DB) error) error { return use(db
 // Mail returns the gateway's messages. Call it once for each process.
 func (g *Gateway) Mail(ctx context.Context) *Mail {
 	m := newMail(g.DB, g.path)
+	m.process = g.process
 	m.disk.syncLog(ctx, g.DB)
 	return m
 }
@@ -177,14 +180,14 @@ func (m *Mail) commitQueue() {
 		})
 		if err != nil && group == nil { // it could not begin, and no other would
 			for c := m.next(); c != nil; c = m.next() {
-				c.done <- typed(err)
+				c.done <- m.away(err)
 			}
 		}
 		for _, c := range group {
-			if err == nil {
-				c.done <- nil
+			if err == nil || errors.Is(err, errUncertain) {
+				c.done <- m.away(err)
 			} else { // alone, it cannot fail through another's fault
-				c.done <- typed(m.commit(c.apply))
+				c.done <- m.away(m.commit(c.apply))
 			}
 		}
 	}
@@ -207,7 +210,7 @@ func (m *Mail) commit(apply func(*MailTx)) error {
 // query that has begun finish: they are all short, and to interrupt one costs
 // its connection.
 func (m *Mail) query(ctx context.Context, visit func(scanner) error, query string, args ...any) error {
-	return typed(m.source.lend(ctx, func(db *DB) error {
+	return m.away(m.source.lend(ctx, func(db *DB) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

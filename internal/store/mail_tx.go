@@ -22,6 +22,8 @@ type MailTx struct {
 	peers map[string]*peer
 	lanes map[Lane]*laneUse
 	marks map[markKey]*int64
+
+	notices map[laneNotice]struct{}
 }
 
 // peer is a row of mail_peers.
@@ -47,7 +49,10 @@ func newMailTx(m *Mail, tx *sql.Tx) *MailTx {
 }
 
 // prepare returns nil once the transaction has failed.
-func (tx *MailTx) prepare(query string) *sql.Stmt {
+func (tx *MailTx) prepare(query string) statement {
+	if tx.err == nil && tx.mail.process != "" {
+		return unprepared{tx.tx, query}
+	}
 	if tx.err == nil && tx.statements[query] == nil {
 		tx.statements[query], tx.err = tx.tx.Prepare(query)
 	}
@@ -147,6 +152,7 @@ func (tx *MailTx) flush() error {
 			WHERE agent = $1`,
 			agent, p.lastSeq, p.lastFate, p.lastReport, p.outboxMessages, p.outboxBytes, p.inboxBytes)
 	}
+	tx.flushNotices()
 	return tx.err
 }
 

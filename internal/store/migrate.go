@@ -21,7 +21,16 @@ type Schema string
 const (
 	GatewaySchema Schema = "gateway"
 	AgentSchema   Schema = "agent"
+	// clusterSchema is added to GatewaySchema in PostgreSQL, and is in its dialect.
+	clusterSchema Schema = "cluster"
 )
+
+func (s Schema) versionTable() string {
+	if s == clusterSchema {
+		return "cluster_version"
+	}
+	return "schema_version"
+}
 
 //go:embed migrations
 var migrations embed.FS
@@ -33,9 +42,12 @@ func (db *DB) migrate(ctx context.Context, files fs.FS, schema Schema) error {
 	if err != nil {
 		return err
 	}
-	const create = `CREATE TABLE IF NOT EXISTS schema_version (name TEXT PRIMARY KEY, version INTEGER NOT NULL)`
-	const query = `SELECT name, version FROM schema_version`
-	if _, err := db.ExecContext(ctx, create); err != nil {
+	create := `CREATE TABLE IF NOT EXISTS ` + schema.versionTable() + ` (name TEXT PRIMARY KEY, version INTEGER NOT NULL)`
+	query := `SELECT name, version FROM ` + schema.versionTable()
+	if _, err = db.ExecContext(ctx, create); err != nil && db.Shared() {
+		_, err = db.ExecContext(ctx, create) // of two that create it at once, one fails
+	}
+	if err != nil {
 		return err
 	}
 	if done, err := schema.version(db.QueryRowContext(ctx, query), len(steps)); err != nil || done == len(steps) {
@@ -52,12 +64,12 @@ func (db *DB) migrate(ctx context.Context, files fs.FS, schema Schema) error {
 			if err != nil {
 				return err
 			}
-			if _, err := tx.ExecContext(ctx, script); err != nil {
+			if _, err := tx.ExecContext(ctx, db.dialect(script)); err != nil {
 				return fmt.Errorf("migration %s: %w", path.Base(step), err)
 			}
 		}
 		_, err = tx.ExecContext(ctx, `
-			INSERT INTO schema_version (name, version) VALUES ($1, $2)
+			INSERT INTO `+schema.versionTable()+` (name, version) VALUES ($1, $2)
 			ON CONFLICT (name) DO UPDATE SET version = excluded.version`, schema, len(steps))
 		return err
 	})

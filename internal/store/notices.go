@@ -14,7 +14,7 @@ type NoticeKind string
 
 // The kinds of notice. A gateway ignores those that it does not know.
 const (
-	AgentNotice   NoticeKind = "agent"   // Agent was revoked, or has a new key
+	RevokedNotice NoticeKind = "revoked" // the audit log says who
 	EdgesNotice   NoticeKind = "edges"   // the registered edges
 	PlacedNotice  NoticeKind = "placed"  // Agent has begun a link at another gateway than before
 	OutboxNotice  NoticeKind = "outbox"  // the lane has messages to send or, with no Topic, reports

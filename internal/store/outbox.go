@@ -22,6 +22,7 @@ func (tx *MailTx) OutboxBytes(agent string) int64 { return tx.peer(agent).outbox
 // Enqueue puts l at the end of its lane, with a Seq and a Writer of the store's.
 func (tx *MailTx) Enqueue(l Letter) {
 	p := tx.peer(l.Agent)
+	tx.tell(OutboxNotice, l.Lane)
 	p.outboxMessages++
 	p.outboxBytes += Cost(l.Size)
 	tx.stored += Cost(l.Size)

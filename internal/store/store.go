@@ -26,6 +26,8 @@ type DB struct {
 	writer chan struct{}
 	// path is the SQLite file, if there is one.
 	path string
+	// process names this process to others on PostgreSQL, and is empty for SQLite.
+	process string
 }
 
 // Write runs change in a transaction, which is on disk when Write returns nil
@@ -37,15 +39,18 @@ func (db *DB) Write(ctx context.Context, change func(*sql.Tx) error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	tx, err := db.BeginTx(ctx, nil)
+	tx, err := db.BeginTx(ctx, db.isolation())
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails after a commit, and otherwise the first error matters more
+	if err := db.takeTurn(ctx, tx); err != nil {
+		return err
+	}
 	if err := change(tx); err != nil {
 		return err
 	}
-	return tx.Commit()
+	return db.commit(tx)
 }
 
 // Gateway is a gateway's database.

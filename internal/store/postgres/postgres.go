@@ -40,11 +40,11 @@ func Parse(text string) (Database, error) {
 	if !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
 		return Database{}, invalid("must have the form postgres://USER@HOST:PORT/DATABASE")
 	}
-	// A password with / ? or # in it can parse as a port and a path, which are
-	// printed. Its @ then shows up too late.
+	// Part of a password with / ? # or @ in it can parse as a host, a port or a
+	// path, which are printed. An @ then shows up too late, or twice.
 	u, err := url.Parse(text)
 	if err != nil || strings.ContainsFunc(text, unicode.IsSpace) || strings.Contains(text, "#") ||
-		strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
+		strings.Contains(u.EscapedPath()+u.RawQuery, "@") || strings.Count(text, "@") > 1 {
 		return Database{}, invalid("is malformed; characters such as space / ? # @ and % in a password must be percent-encoded")
 	}
 	config, err := pgx.ParseConfig(text)

@@ -51,17 +51,12 @@ CREATE TRIGGER ring AFTER INSERT ON notices FOR EACH ROW EXECUTE FUNCTION ring()
 -- Triggers watch the registry, so that no way of changing it can forget to tell.
 -- Holdfast has the write lock already; somebody with psql has not.
 CREATE FUNCTION notice() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    subject TEXT := '';
 BEGIN
     PERFORM pg_advisory_xact_lock(1752132708, 1);
-    IF TG_LEVEL = 'ROW' THEN
-        subject := OLD.name;
-    END IF;
-    INSERT INTO notices (kind, agent) VALUES (TG_ARGV[0], subject);
+    INSERT INTO notices (kind) VALUES (TG_ARGV[0]);
     RETURN NULL;
 END $$;
-CREATE TRIGGER notice AFTER UPDATE OR DELETE ON agents
-    FOR EACH ROW EXECUTE FUNCTION notice('agent');
+CREATE TRIGGER notice AFTER UPDATE ON agents
+    FOR EACH ROW WHEN (OLD.revoked_at IS NULL AND NEW.revoked_at IS NOT NULL) EXECUTE FUNCTION notice('revoked');
 CREATE TRIGGER notice AFTER INSERT OR DELETE OR UPDATE OF site, verifier, proxy_header, drain_from ON edges
     FOR EACH STATEMENT EXECUTE FUNCTION notice('edges');

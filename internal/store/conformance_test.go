@@ -1,0 +1,319 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/rig"
+	"github.com/holdfast/holdfast/internal/store/postgres"
+)
+
+// An opener opens one database, as another process each time.
+type opener func() *Gateway
+
+func newSQLite(t *testing.T) opener {
+	path := filepath.Join(t.TempDir(), "x.db")
+	return func() *Gateway { return openTemp(t, path) }
+}
+
+func newPostgres(t *testing.T, server *rig.Postgres) opener {
+	database, err := postgres.Parse(server.NewDatabase())
+	ok(t, err)
+	return func() *Gateway {
+		g, err := OpenShared(t.Context(), database.Pool())
+		if err != nil {
+			t.Error(err)
+			return nil
+		}
+		t.Cleanup(func() { g.Close() })
+		return g
+	}
+}
+
+func ok(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// value returns v, and stops the test binary if a query has failed.
+func value[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func same[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	cases := map[string]func(*testing.T, opener){
+		"opening":   conformOpening,
+		"turns":     conformTurns,
+		"enrolment": conformEnrolment,
+		"edges":     conformEdges,
+		"monitor":   conformMonitor,
+		"outbox":    conformOutbox,
+		"inbox":     conformInbox,
+		"sequences": conformSequences,
+		"copy":      conformCopy,
+	}
+	t.Run("sqlite", func(t *testing.T) {
+		for name, run := range cases {
+			t.Run(name, func(t *testing.T) { run(t, newSQLite(t)) })
+		}
+	})
+	t.Run("postgres", func(t *testing.T) {
+		server := rig.StartPostgres(t, "default_transaction_isolation=repeatable read")
+		for name, run := range cases {
+			t.Run(name, func(t *testing.T) { run(t, newPostgres(t, server)) })
+		}
+	})
+}
+
+func conformOpening(t *testing.T, open opener) {
+	errs := make([]error, 4)
+	var racers errgroup.Group
+	for i := range errs {
+		racers.Go(func() error {
+			errs[i] = open().Establish(t.Context(), map[string]string{"name": fmt.Sprint(i)})
+			return nil
+		})
+	}
+	ok(t, racers.Wait())
+	same(t, "settings", value(open().Settings(t.Context())), map[string]string{"name": fmt.Sprint(slices.Index(errs, nil))})
+	same(t, "winners", len(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, ErrOccupied) })), 1)
+}
+
+// conformTurns has processes read and then write, which loses counts unless
+// their transactions take turns.
+func conformTurns(t *testing.T, open opener) {
+	ok(t, open().SetSettings(t.Context(), map[string]string{"n": "0"}))
+	var writers errgroup.Group
+	for range 3 {
+		g := open()
+		for range 10 {
+			writers.Go(func() error {
+				return g.Write(t.Context(), func(tx *sql.Tx) error {
+					var n int
+					if err := tx.QueryRow(`SELECT value FROM settings`).Scan(&n); err != nil {
+						return err
+					}
+					_, err := tx.Exec(`UPDATE settings SET value = $1`, fmt.Sprint(n+1))
+					return err
+				})
+			})
+		}
+	}
+	ok(t, writers.Wait())
+	same(t, "count", value(open().Settings(t.Context()))["n"], "30")
+}
+
+func enrolAs(t *testing.T, g *Gateway, name string) {
+	t.Helper()
+	now := time.Now()
+	ok(t, g.AddToken(t.Context(), Token{Hash: name, Agent: name, Tenant: "acme", Created: now, Expires: now.Add(time.Hour)}),
+		g.UseToken(t.Context(), name, "key", "enrolment", now))
+}
+
+func conformEnrolment(t *testing.T, open opener) {
+	g, ctx := open(), t.Context()
+	names := []string{"a-z", "a.b", "a1", "a_a", "ab"} // no language sorts them so
+	for _, name := range slices.Backward(names) {
+		enrolAs(t, g, name)
+	}
+	var listed []string
+	for _, a := range value(g.Agents(ctx)) {
+		listed = append(listed, a.Name)
+	}
+	same(t, "order", listed, names)
+	same(t, "invited", value(g.Invited(ctx, "ab", time.Now())), true)
+	same(t, "used key", value(g.Token(ctx, "ab")).UsedKey, "key")
+
+	ok(t, g.AdvanceKey(ctx, "ab", "enrolment", 3, "third"), g.AdvanceKey(ctx, "ab", "enrolment", 2, "second"))
+	same(t, "pin", value(open().Agent(ctx, "ab")).Key, "third")
+
+	before := value(g.LastEvent(ctx))
+	same(t, "revocation", value(g.Revoke(ctx, "ab", time.Now())), Revocation{Agent: true})
+	same(t, "event", value(g.Events(ctx, before, 10))[0].Action, AgentRevoked)
+	if _, err := g.Agent(ctx, "nobody"); !errors.Is(err, ErrNotFound) {
+		t.Errorf("a missing agent gave %v", err)
+	}
+}
+
+func edgeAt(name, address string) Edge {
+	addr := netip.MustParseAddrPort(address)
+	return Edge{
+		Name: name, Addresses: []netip.AddrPort{addr}, Sources: []netip.Addr{addr.Addr()},
+		Routes: []string{"a-z.test", "ab.test"}, Verifier: true, ProxyHeader: ProxyOptional,
+	}
+}
+
+func conformEdges(t *testing.T, open opener) {
+	g, ctx := open(), t.Context()
+	one, two := edgeAt("one", "192.0.2.1:443"), edgeAt("two", "[2001:db8::1]:443")
+	ok(t, g.AddEdge(ctx, one), g.AddEdge(ctx, two), g.ProveAddress(ctx, one.Addresses[0]))
+	for _, taken := range []Edge{edgeAt("one", "192.0.2.9:443"), edgeAt("three", "192.0.2.1:443")} {
+		if err := g.AddEdge(ctx, taken); !errors.Is(err, ErrExists) {
+			t.Errorf("adding %s gave %v", taken.Name, err)
+		}
+	}
+	drain := Drain{From: time.UnixMilli(1).UTC(), Until: time.UnixMilli(2).UTC()}
+	if _, last := errors.AsType[*LastEdgeError](g.SetDrain(ctx, "one", drain)); !last {
+		t.Error("the only proven edge was drained")
+	}
+	one.Site, one.Proven, two.Drain, two.LastVerdict = "oslo", one.Addresses, drain, "{}"
+	ok(t, g.UpdateEdge(ctx, one), g.SetDrain(ctx, "two", drain), g.SetVerdict(ctx, "two", "{}"))
+	same(t, "edges", value(open().Edges(ctx)), []Edge{one, two})
+	ok(t, g.RemoveEdge(ctx, "two"), g.AddEdge(ctx, edgeAt("three", "[2001:db8::1]:443")))
+}
+
+func conformMonitor(t *testing.T, open opener) {
+	g, ctx := open(), t.Context()
+	kept, dropped := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
+	ok(t, g.SetOwnRecord(ctx, "r", kept, true), g.SetOwnRecord(ctx, "r", kept, true),
+		g.SetOwnRecord(ctx, "r", dropped, true), g.SetOwnRecord(ctx, "r", dropped, false),
+		g.SetOpenAlert(ctx, "c", "one", "disputed"), g.SetOpenAlert(ctx, "c", "one", "down"),
+		g.SetOpenAlert(ctx, "c", "two", "down"), g.SetOpenAlert(ctx, "c", "two", ""))
+	same(t, "records", value(g.OwnRecords(ctx, "r")), []netip.Addr{kept})
+	same(t, "alerts", value(g.OpenAlerts(ctx, "c")), map[string]string{"one": "down"})
+}
+
+var awkwardBody = []byte("\x00\xff'\\ $1")
+
+func conformOutbox(t *testing.T, open opener) {
+	m, ctx := open().Mail(t.Context()), t.Context()
+	update(t, m, func(tx *MailTx) {
+		tx.Enqueue(Letter{Lane: testLane, ID: "1", Key: "k", Body: awkwardBody, Size: 7, Headers: map[string]string{"h": "\x00"}})
+		tx.Enqueue(Letter{Lane: testLane, ID: "2"})
+		tx.Enqueue(Letter{Lane: Lane{"a", "u"}, ID: "3", Expires: time.UnixMilli(5)})
+	})
+	same(t, "topics", value(m.OutboxTopics(ctx, "a")), []string{"t", "u"})
+	same(t, "totals", value(m.Totals(ctx)), Totals{Queued: 3})
+	first := value(m.Outgoing(ctx, testLane, 1))[0]
+	same(t, "body", first.Body, awkwardBody)
+	same(t, "headers", first.Headers, map[string]string{"h": "\x00"})
+
+	update(t, m, func(tx *MailTx) {
+		same(t, "key", tx.FindKey(testLane, "k"), "1")
+		same(t, "next expiry", tx.NextExpiry().UnixMilli(), 5)
+		same(t, "expired", tx.ExpireOutgoing(10), 1)
+		tx.Dequeue(testLane, 1)
+		tx.SetFate("a", "2", holdfast.Handled)
+		tx.SetFate("stranger", "1", holdfast.Failed)
+	})
+	for id, want := range map[string]holdfast.Fate{"1": holdfast.Delivered, "2": holdfast.Handled, "3": holdfast.Expired, "4": ""} {
+		same(t, "fate of "+id, value(m.Fate(ctx, id)), want)
+	}
+	same(t, "backlog", value(m.Backlog(ctx, "a")), Backlog{Messages: 1})
+	update(t, m, func(tx *MailTx) {
+		same(t, "forgotten", tx.Forget(time.Now().Add(time.Hour), 10), 3)
+		same(t, "key", tx.FindKey(testLane, "k"), "")
+		same(t, "setting", tx.SettingOr("s", "first")+tx.SettingOr("s", "second"), "firstfirst")
+	})
+	ok(t, m.Shrink(ctx))
+}
+
+func conformInbox(t *testing.T, open opener) {
+	m, ctx := open().Mail(t.Context()), t.Context()
+	update(t, m, func(tx *MailTx) {
+		for seq := range int64(3) {
+			tx.Receive(Letter{Lane: testLane, Writer: "w", Seq: seq + 1, ID: fmt.Sprint(seq + 1), Body: awkwardBody, Size: 7})
+		}
+	})
+	same(t, "lanes", value(m.InboxLanes(ctx, "")), []Lane{testLane})
+	same(t, "use", value(m.InboxUse(ctx, testLane)).Lane, 3*Cost(7))
+	update(t, open().Mail(ctx), func(tx *MailTx) {
+		same(t, "mark", tx.Mark(testLane, "w"), 3)
+		letters := tx.Incoming(testLane, 0, 2, 100)
+		same(t, "body", letters[1].Body, awkwardBody)
+		tx.Begin(letters, RunningInBatch)
+		tx.Keep(letters[0], holdfast.Failed)
+		tx.Finish(letters[1], holdfast.Handled)
+	})
+	same(t, "totals", value(m.Totals(ctx)), Totals{Waiting: 1, Dead: 1})
+	same(t, "reports", value(m.Reports(ctx, "a", 10)), []Report{{1, "1", holdfast.Failed}, {2, "2", holdfast.Handled}})
+	same(t, "attempts", value(m.DeadLetters(ctx, Letter{}, 10))[0].Attempts, 1)
+
+	update(t, m, func(tx *MailTx) {
+		dead, _ := tx.FindIncoming("1", true)
+		tx.Revive(dead)
+		tx.DropReports("a", 3)
+		letters := tx.Incoming(testLane, 0, 10, 100)
+		same(t, "order", []string{letters[0].ID, letters[1].ID}, []string{"3", "1"})
+		same(t, "expired", len(tx.ExpiredIncoming(10)), 0)
+	})
+	same(t, "backlog", value(m.Backlog(ctx, "a")), Backlog{})
+}
+
+// conformSequences reads a lane while processes add to it. A gap would mean that
+// a later number was committed first, and the receiver would drop the earlier.
+func conformSequences(t *testing.T, open opener) {
+	const processes, each = 3, 20
+	var writers errgroup.Group
+	for p := range processes {
+		m := open().Mail(t.Context())
+		writers.Go(func() (err error) {
+			for i := p * each; i < (p+1)*each && err == nil; i++ {
+				err = m.Update(t.Context(), enqueue(i, i+1, 1))
+			}
+			return err
+		})
+	}
+	m := open().Mail(t.Context())
+	rig.Eventually(t, "all letters", func() bool {
+		seqs, _, err := m.Oldest(t.Context(), testLane, 100)
+		if err != nil || len(seqs) > 0 && seqs[len(seqs)-1]-seqs[0] != int64(len(seqs)-1) {
+			t.Fatalf("saw %v, %v", seqs, err)
+		}
+		return len(seqs) == processes*each
+	})
+	ok(t, writers.Wait())
+}
+
+// conformCopy goes from SQLite to the database under test and back.
+func conformCopy(t *testing.T, open opener) {
+	first, middle, last, ctx := newSQLite(t)(), open(), newSQLite(t)(), t.Context()
+	ok(t, first.SetSettings(ctx, map[string]string{"name": "n"}), first.AddEdge(ctx, edgeAt("one", "192.0.2.1:443")))
+	enrolAs(t, first, "a")
+	value(first.Revoke(ctx, "a", time.Now()))
+	update(t, first.Mail(ctx), func(tx *MailTx) {
+		enqueue(0, 1000, 3)(tx)
+		enqueue(1000, 1003, copyBytes/2)(tx)
+		tx.Receive(Letter{Lane: testLane, Writer: "w", Seq: 1, ID: "id", Body: awkwardBody})
+	})
+	ok(t, Copy(ctx, middle, first), Copy(ctx, last, middle))
+	if err := Copy(ctx, middle, first); !errors.Is(err, ErrOccupied) {
+		t.Errorf("a second copy gave %v", err)
+	}
+	for _, table := range value(first.tables(ctx)) {
+		if !reflect.DeepEqual(dump(t, last, table), dump(t, first, table)) {
+			t.Errorf("table %s has changed", table.name)
+		}
+	}
+	same(t, "totals", value(middle.Mail(ctx).Totals(ctx)), Totals{Queued: 1003, Waiting: 1})
+}
+
+func dump(t *testing.T, g *Gateway, of table) (rows [][]any) {
+	ok(t, g.eachRow(t.Context(), `SELECT * FROM `+of.name, func(row scanner) error {
+		rows = append(rows, of.newRow())
+		return row.Scan(rows[len(rows)-1]...)
+	}))
+	return rows
+}
