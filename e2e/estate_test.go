@@ -34,6 +34,7 @@ type estate struct {
 	edges                []*estateEdge
 	service              net.Listener
 	gatewayDir, agentDir string
+	tokenFile            string // the latest
 	gateway, agent       *rig.Daemon
 }
 
@@ -60,7 +61,8 @@ func newEstate(tb testing.TB, paths ...simnet.Options) *estate {
 		rig.Holdfast(tb, "edges", "add", "--dir", e.gatewayDir, fmt.Sprint("edge", i), h.Addr(443)).Output()
 	}
 	e.gateway = rig.Holdfast(tb, "gateway", "--dir", e.gatewayDir, "--listen", origin, "--expose", "api="+estateService).
-		On(e.origin).Start().WaitPort(origin)
+		On(e.origin).Start()
+	e.gateway.WaitLog("gateway listening")
 	for i, edge := range e.edges {
 		via := origin
 		if paths[i] != (simnet.Options{}) {
@@ -83,15 +85,19 @@ func (e *estate) publish(edges ...*estateEdge) {
 	e.dns.Set(estateHost, addrs...)
 }
 
-// agentCommand describes an agent with a fresh token, and no proxy from the
-// test's own environment.
+// agentCommand describes an agent with a fresh token.
 func (e *estate) agentCommand(flags ...string) *rig.Cmd {
 	e.tb.Helper()
-	token := rig.File(e.tb, "token", rig.Holdfast(e.tb, "token", "--dir", e.gatewayDir, "acme-01").Output())
-	args := append([]string{"agent", "--dir", e.agentDir, "--token-file", token, "--forward", estateService + "=api"}, flags...)
+	e.tokenFile = rig.File(e.tb, "token", rig.Holdfast(e.tb, "token", "--dir", e.gatewayDir, "acme-01").Output())
+	args := append([]string{"agent", "--dir", e.agentDir, "--token-file", e.tokenFile, "--forward", estateService + "=api"}, flags...)
 	cmd := rig.Holdfast(e.tb, args...).On(e.customer)
-	cmd.Env = []string{"HTTPS_PROXY=", "https_proxy=", "ALL_PROXY=", "all_proxy=", "NO_PROXY=", "no_proxy="}
+	cmd.Env = withoutProxy()
 	return cmd
+}
+
+// withoutProxy undoes the proxy settings of the test's own environment.
+func withoutProxy() []string {
+	return []string{"HTTPS_PROXY=", "https_proxy=", "ALL_PROXY=", "all_proxy=", "NO_PROXY=", "no_proxy="}
 }
 
 // startAgent returns the edge that the agent is first seen on.

@@ -98,7 +98,8 @@ func (c *agentsShowCmd) Run(ctx context.Context, env *shell.Env) error {
 		return hintAgent(usageIfInvalid(err), c.Dir)
 	}
 	a, err := control.Call[gateway.AgentStatus](ctx, c.Dir, control.Agent, c.Agent)
-	if errors.Is(err, control.ErrNotRunning) {
+	stopped := errors.Is(err, control.ErrNotRunning)
+	if stopped {
 		fmt.Fprintln(env.Stderr, gatewayStopped)
 		a = offlineAgent(enrolled)
 	} else if err != nil {
@@ -117,6 +118,7 @@ func (c *agentsShowCmd) Run(ctx context.Context, env *shell.Env) error {
 	if a.Online {
 		rows = append(rows, []string{"handshake", shell.Span(a.Handshake)}, []string{"round trip", shell.Span(a.RTT)})
 	}
+	rows = append(rows, diagnose(a, !stopped).rows()...)
 	for _, m := range a.Moves {
 		rows = append(rows, []string{"carrier", fmt.Sprintf("%s through %s (%s)", shell.Ago(m.Time), shell.Addr(m.Edge), cmp.Or(m.Reason, "started"))})
 	}

@@ -37,8 +37,8 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	if c.FailbackInterval <= 0 {
 		return shell.Usage(errors.New("--failback-interval must be positive, as in 5m"))
 	}
-	if _, err := proxy.Choose(c.Proxy, "", func(string) string { return "" }); err != nil {
-		return shell.Usage(fmt.Errorf("--proxy: %w", err))
+	if err := checkProxyFlag(c.Proxy); err != nil {
+		return err
 	}
 	if err := shell.CheckExposures(c.Expose); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 }
 
 func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
-	token, unread := c.token()
+	token, unread := readToken(c.TokenFile)
 	if unread != nil && !errors.Is(unread, fs.ErrNotExist) {
 		return nil, unread
 	}
@@ -118,12 +118,19 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 	return nil, shell.Hint(fmt.Errorf("%s: %w", c.TokenFile, err), tokenAdvice)
 }
 
-func (c *agentCmd) token() (string, error) {
-	if c.TokenFile == "" {
+func checkProxyFlag(setting string) error {
+	if _, err := proxy.Choose(setting, "", func(string) string { return "" }); err != nil {
+		return shell.Usage(fmt.Errorf("--proxy: %w", err))
+	}
+	return nil
+}
+
+func readToken(path string) (string, error) {
+	if path == "" {
 		return "", nil
 	}
-	token, err := textfile.Read(c.TokenFile, 2*pki.MaxTokenText) // UTF-16 takes twice the room
-	if err != nil && strings.HasPrefix(c.TokenFile, "hf1_") {
+	token, err := textfile.Read(path, 2*pki.MaxTokenText) // UTF-16 takes twice the room
+	if err != nil && strings.HasPrefix(path, "hf1_") {
 		return "", shell.Usage(errors.New("--token-file takes the name of a file, not the token itself"))
 	} else if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)

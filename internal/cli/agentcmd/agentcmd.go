@@ -8,6 +8,7 @@ import "github.com/holdfast/holdfast/internal/cli/shell"
 type Commands struct {
 	Agent   agentCmd   `cmd:"" help:"Run the agent."`
 	Status  statusCmd  `cmd:"" help:"Show how the agent is connected."`
+	Doctor  doctorCmd  `cmd:"" help:"Find out why the agent cannot connect, and whose problem that is."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 
 	// Messages, on an agent's host or the gateway's.
