@@ -30,6 +30,7 @@ import (
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // Config describes an agent. Dir is required, and so is Token until the agent
@@ -41,6 +42,9 @@ type Config struct {
 	// Token comes from "holdfast token". One that the agent has used is ignored,
 	// and a new one enrols it again.
 	Token string
+	// Name is the name to propose if Token is a fleet's. The default is the one
+	// that the agent has, or else the host's.
+	Name string
 
 	// OutboxQuota and InboxQuota are the bytes of messages that may wait to be
 	// sent, and to be handled. Zero means 1 GiB.
@@ -124,7 +128,7 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 			a.lock.Close()
 		}
 	}()
-	if a.identity, err = loadIdentity(cfg.Dir, cfg.Token); err != nil {
+	if a.identity, err = loadIdentity(cfg); err != nil {
 		return nil, err
 	}
 	if a.dialer, err = a.newDialer(cfg); err != nil {
@@ -132,6 +136,7 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 	}
 
 	a.ctx, a.cancel = context.WithCancelCause(context.Background())
+	_ = a.services.Handle(wire.RenewService, a.serveRenewal) // the registry is new
 	control.Handle(a.control, control.Status, func(context.Context, control.None) (Status, error) { return a.Status(), nil })
 	a.startMessages(cfg, host.mail)
 	if host.control {

@@ -63,7 +63,7 @@ func (k *keeper) beginLink(won *answer) {
 
 func (k *keeper) onAccepted() {
 	c := k.carrier
-	c.accepted = true
+	c.accepted, k.self.returning = true, true
 	k.accepted++
 	k.schedule.accepted()
 	k.dialer.Use(c.edge)
@@ -83,6 +83,9 @@ func (k *keeper) onCarrierEnd(c *carrier) {
 	k.shown.carried, k.shown.former = false, k.accepted
 	if k.shown.link.Context().Err() != nil {
 		k.linkID, k.owner = nil, nil
+	}
+	if holdfast.ReasonOf(c.err) == holdfast.Replaced {
+		k.self.displaced()
 	}
 	if !c.accepted || holdfast.ReasonOf(c.err) == holdfast.Revoked {
 		k.onFailure(c.err)

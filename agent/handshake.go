@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/enrolment"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -33,12 +34,14 @@ func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	way := control.Way{Name: a.identity.name, Pin: a.identity.pin, Proxy: proxy.Off}
+	way := control.Way{Name: a.identity.name, Proxy: proxy.Off}
 	if via != nil {
 		way.Proxy = via.String()
 		a.log.Info("using a proxy", "scheme", via.Scheme, "addr", proxy.Addr(via))
 	}
-	control.Handle(a.control, control.WayOut, func(context.Context, control.None) (control.Way, error) { return way, nil })
+	control.Handle(a.control, control.WayOut, func(context.Context, control.None) (control.Way, error) {
+		return control.Way{Name: way.Name, Pins: a.identity.pins(), Proxy: way.Proxy}, nil
+	})
 	return edgedial.New(edgedial.Config{
 		Name:             a.identity.name,
 		TLS:              a.identity.tlsConfig(),
@@ -61,7 +64,7 @@ func edgeName(edge netip.AddrPort) string {
 
 func (id *identity) tlsConfig() *tls.Config {
 	host, _, _ := net.SplitHostPort(id.name) // checked with the token
-	return id.pin.TLSConfig(host)
+	return pin.TLSConfig(host, id.pins)
 }
 
 // An answer is what the gateway said through one edge. A refusal is an answer
@@ -84,7 +87,7 @@ type question func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*an
 
 // askHello disturbs nothing at the gateway, so it may be asked through several
 // edges at once.
-func (id *identity) askHello(linkID, owner []byte, reason holdfast.Reason) question {
+func (id *identity) askHello(linkID, owner []byte, self run, reason holdfast.Reason) question {
 	cfg := id.tlsConfig()
 	cfg.NextProtos, cfg.Certificates = []string{wire.LinkALPN}, []tls.Certificate{id.current().TLS()}
 	return func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {
@@ -93,6 +96,7 @@ func (id *identity) askHello(linkID, owner []byte, reason holdfast.Reason) quest
 		request := &wire.Hello{
 			Version: wire.Version, Software: version.String(),
 			Link: linkID, Owner: owner, Dialled: string(dialled), Reason: string(reason),
+			Run: self.id, Returning: self.returning,
 		}
 		err := r.exchange(ctx, tls.Client(link.Socket(conn), cfg), wire.TypeHello, request, wire.TypeHello, r.hello)
 		if err == nil && r.refusal == nil && (r.hello.Version != wire.Version || len(r.hello.Link) == 0) {
@@ -114,7 +118,7 @@ func (id *identity) askEnrol() question {
 		cfg.NextProtos, cfg.Certificates = []string{wire.EnrolALPN}, []tls.Certificate{cert}
 		secured := tls.Client(conn, cfg)
 		r := &answer{edge: edge, enrolled: new(wire.Enrolled)}
-		err = r.exchange(ctx, secured, wire.TypeEnrol, &wire.Enrol{Secret: secret}, wire.TypeEnrolled, r.enrolled)
+		err = r.exchange(ctx, secured, wire.TypeEnrol, &wire.Enrol{Secret: secret, Name: id.proposed}, wire.TypeEnrolled, r.enrolled)
 		// Whatever inspects TLS does not speak our protocol, and may go away.
 		if holdfast.ReasonOf(err) == holdfast.Untrusted && secured.ConnectionState().NegotiatedProtocol == wire.EnrolALPN {
 			err = &holdfast.Error{Reason: holdfast.BadToken, Detail: "the token is from another installation than the gateway at " + id.name, Err: err}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/sha256"
 	"crypto/x509"
@@ -8,61 +9,73 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/atomicfile"
 	"github.com/holdfast/holdfast/internal/enrolment"
+	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 // An identity is who the agent is, or is about to become.
 type identity struct {
 	dir  string
 	name string
-	pin  pin.Pin
 
-	// token is yet to be used, with nextKey. Both belong to the keeper.
-	token   *pki.Token
-	nextKey *ecdsa.PrivateKey
+	// token is yet to be used, with nextKey and the name that a fleet's token
+	// would take. They belong to the keeper.
+	token    *pki.Token
+	nextKey  *ecdsa.PrivateKey
+	proposed string
 
-	mu    sync.Mutex
-	creds enrolment.Credentials
+	renewing sync.Mutex // gives enrolment.NextKeyFile to one renewal at a time
+
+	mu      sync.Mutex
+	creds   enrolment.Credentials
+	trusted pin.Set
 }
 
-func loadIdentity(dir, tokenText string) (*identity, error) {
-	creds, unrenamed, err := enrolment.Load(dir)
+func loadIdentity(cfg Config) (*identity, error) {
+	if err := names.Agent(cfg.Name); cfg.Name != "" && err != nil {
+		return nil, err
+	}
+	creds, unrenamed, err := enrolment.Load(cfg.Dir)
 	if unrenamed {
-		err = promoteKey(dir)
+		err = promoteKey(cfg.Dir)
 	}
 	if err != nil {
 		return nil, err
 	}
-	id := &identity{dir: dir, name: creds.Name, pin: creds.Pin, creds: creds}
+	id := &identity{dir: cfg.Dir, name: creds.Name, creds: creds, trusted: creds.Pins}
 	enrolled := creds.Key != nil
-	if strings.TrimSpace(tokenText) == "" {
+	if strings.TrimSpace(cfg.Token) == "" {
 		if !enrolled {
-			return nil, &holdfast.Error{Reason: holdfast.BadToken, Detail: fmt.Sprintf("the agent in %s has not enrolled, and has no token", dir)}
+			return nil, &holdfast.Error{Reason: holdfast.BadToken, Detail: fmt.Sprintf("the agent in %s has not enrolled, and has no token", cfg.Dir)}
 		}
 		return id, nil
 	}
 
-	token, err := pki.ParseToken(tokenText)
+	token, err := pki.ParseToken(cfg.Token)
 	switch {
 	case err != nil:
 		return nil, err
 	case tokenHash(token) == creds.Token:
 		return id, nil
-	case enrolled && token.Pin != creds.Pin:
+	case enrolled && token.Installation() != creds.Installation:
 		return nil, &holdfast.Error{
 			Reason: holdfast.BadToken,
-			Detail: fmt.Sprintf("the token is from another installation than the one that %s is enrolled with, as %q", dir, creds.Agent),
+			Detail: fmt.Sprintf("the token is from another installation than the one that %s is enrolled with, as %q", cfg.Dir, creds.Agent),
 		}
 	}
-	id.name, id.pin, id.token = token.Name, token.Pin, &token
-	id.nextKey, err = pki.LoadOrCreateKey(filepath.Join(dir, enrolment.NextKeyFile))
+	host, _ := os.Hostname() // the gateway says so if it needs a name and gets none
+	id.name, id.token, id.proposed = token.Name, &token, cmp.Or(cfg.Name, creds.Agent, strings.ToValidUTF8(host, "?"))
+	id.trusted = append(pin.Set{token.Pin}, creds.Pins...)
+	id.nextKey, err = pki.LoadOrCreateKey(filepath.Join(cfg.Dir, enrolment.NextKeyFile))
 	return id, err
 }
 
@@ -73,14 +86,26 @@ func promoteKey(dir string) error {
 }
 
 // enrolled stores the gateway's answer to the token.
-func (id *identity) enrolled(agent string, certificate []byte) error {
-	cert, err := x509.ParseCertificate(certificate)
-	if err != nil || !id.nextKey.PublicKey.Equal(cert.PublicKey) {
-		return &holdfast.Error{Reason: holdfast.Protocol, Detail: "the gateway's certificate is not for our key"}
+func (id *identity) enrolled(e *wire.Enrolled) error {
+	err := id.commit(enrolment.Credentials{Key: id.nextKey, Record: enrolment.Record{
+		Agent: e.Agent, Name: id.name, Certificate: e.Certificate, Issuers: e.Issuers,
+		Token: tokenHash(*id.token), Installation: id.token.Installation(),
+	}})
+	if err == nil {
+		id.token, id.nextKey = nil, nil
 	}
-	creds := enrolment.Credentials{
-		Record: enrolment.Record{Agent: agent, Name: id.name, Pin: id.pin, Certificate: certificate, Token: tokenHash(*id.token)},
-		Key:    id.nextKey,
+	return err
+}
+
+// commit makes creds, whose key is in enrolment.NextKeyFile, the agent's own.
+func (id *identity) commit(creds enrolment.Credentials) error {
+	chain, err := x509.ParseCertificates(slices.Concat(creds.Certificate, slices.Concat(creds.Issuers...)))
+	if err != nil || len(chain) < 2 || !creds.Key.PublicKey.Equal(chain[0].PublicKey) || chain[0].CheckSignatureFrom(chain[1]) != nil {
+		return &holdfast.Error{Reason: holdfast.Protocol, Detail: "the gateway's certificate is not for our key, or comes without its CA"}
+	}
+	creds.Pins = nil
+	for _, issuer := range chain[1:] {
+		creds.Pins = append(creds.Pins, pin.Of(issuer))
 	}
 	text, err := json.MarshalIndent(creds.Record, "", "  ")
 	if err == nil {
@@ -90,12 +115,11 @@ func (id *identity) enrolled(agent string, certificate []byte) error {
 		err = promoteKey(id.dir)
 	}
 	if err != nil {
-		return fmt.Errorf("store the enrolment: %w", err)
+		return fmt.Errorf("store the certificate: %w", err)
 	}
-	id.token, id.nextKey = nil, nil
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	id.creds = creds
+	id.creds, id.trusted = creds, creds.Pins
 	return nil
 }
 
@@ -103,4 +127,10 @@ func (id *identity) current() enrolment.Credentials {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	return id.creds
+}
+
+func (id *identity) pins() pin.Set {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return id.trusted
 }

@@ -46,7 +46,7 @@ func (k *keeper) start(p purpose, try edgedial.Attempt) {
 	} else if k.carrier != nil {
 		reason = holdfast.Silent
 	}
-	ask := k.identity.askHello(k.linkID, k.owner, reason)
+	ask := k.identity.askHello(k.linkID, k.owner, k.self, reason)
 	if k.identity.token != nil {
 		ask = k.identity.askEnrol()
 	}
@@ -108,7 +108,7 @@ func (k *keeper) onResult(r result) {
 }
 
 func (k *keeper) onEnrolled(e *wire.Enrolled) {
-	if err := k.identity.enrolled(e.Agent, e.Certificate); err != nil {
+	if err := k.identity.enrolled(e); err != nil {
 		k.onFailure(err)
 		return
 	}
@@ -121,7 +121,7 @@ func (k *keeper) onFailure(err error) {
 	case holdfast.Revoked:
 		k.giveUp(err)
 		return
-	case holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired:
+	case holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired, holdfast.NameTaken:
 		if k.identity.current().Key == nil {
 			k.giveUp(err)
 			return

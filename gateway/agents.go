@@ -17,6 +17,10 @@ type AgentStatus struct {
 	Tenant   string    `json:"tenant"`
 	Enrolled time.Time `json:"enrolled"`
 	Revoked  time.Time `json:"revoked,omitzero"`
+	// Renewed is when its key was last replaced.
+	Renewed time.Time `json:"renewed,omitzero"`
+	// Copied says that two hosts were seen with its identity in the last hour.
+	Copied bool `json:"copied"`
 
 	// Online says that the agent has a carrier. Since is when its latest
 	// attached. If it has no link either, Since is when that ended, and Reason
@@ -76,6 +80,7 @@ func (g *Gateway) Agent(ctx context.Context, name string) (AgentStatus, error) {
 
 func (r *roster) status(agent store.Agent) AgentStatus {
 	s := AgentStatus{Name: agent.Name, Tenant: agent.Tenant, Enrolled: agent.Enrolled, Revoked: agent.Revoked}
+	s.Renewed, s.Copied = agent.Renewed, agent.Flagged(time.Now())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.agents[agent.Name]

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -27,6 +28,10 @@ type follower struct {
 
 func (g *Gateway) startFollowing() (err error) {
 	if g.follower.seen, err = g.inst.Store().LastEvent(g.ctx); err != nil {
+		return err
+	}
+	// The CAs were first read before that place was taken.
+	if err := g.inst.Reload(g.ctx); err != nil {
 		return err
 	}
 	control.Handle(g.control, control.CatchUp, func(ctx context.Context, none control.None) (control.None, error) {
@@ -63,8 +68,8 @@ func (g *Gateway) catchUp(ctx context.Context) error {
 			return err
 		}
 		for _, e := range events {
-			if e.Action == store.AgentRevoked {
-				g.roster.revoke(e.Subject, e.Enrolment)
+			if err := g.heed(ctx, e); err != nil {
+				return err
 			}
 			g.follower.seen = e.Serial
 		}
@@ -72,4 +77,26 @@ func (g *Gateway) catchUp(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+func (g *Gateway) heed(ctx context.Context, e store.Event) error {
+	switch e.Action {
+	case store.AgentRevoked:
+		g.roster.revoke(e.Subject, e.Enrolment)
+	case store.RenewalAsked:
+		g.renewals.add(e.Subject)
+	case store.CARotated, store.CARetired:
+		nudge(g.renewals.sweep)
+		return g.inst.Reload(ctx)
+	}
+	return nil
+}
+
+// actorAt names a client in the audit log.
+func actorAt(peer holdfast.Peer) string {
+	actor := "measured " + peer.Measured.Addr().String()
+	if peer.Claimed.IsValid() {
+		actor += ", claimed " + peer.Claimed.Addr().String()
+	}
+	return actor
 }

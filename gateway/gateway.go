@@ -45,6 +45,7 @@ type Gateway struct {
 	access   *accessLog
 	roster   *roster
 	follower follower
+	renewals *renewals
 	services *service.Registry
 	flights  service.Flights
 	caps     caps
@@ -81,6 +82,7 @@ func Open(cfg Config) (*Gateway, error) {
 		cfg:      cfg,
 		log:      logs.Limit(cfg.Logger),
 		roster:   newRoster(cfg.AdmissionRate),
+		renewals: newRenewals(),
 		services: service.NewRegistry("the gateway"),
 		control:  control.NewServer("the gateway"),
 		memory:   link.NewBudget(linkMemory),
@@ -113,6 +115,7 @@ func (g *Gateway) start() error {
 	if err := g.startFollowing(); err != nil {
 		return err
 	}
+	g.tasks.Go(g.runRenewals)
 	g.tasks.Go(g.pollEdges)
 	g.prepareMonitor()
 	g.startAccessLog()
@@ -140,9 +143,9 @@ var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is
 func (g *Gateway) Serve(ln net.Listener) error {
 	gate := tlsgate.New(socketListener{ln}, tlsgate.Config{
 		TLS: &tls.Config{
-			MinVersion:   tls.VersionTLS13,
-			Certificates: []tls.Certificate{g.inst.Certificate()},
-			NextProtos:   []string{wire.LinkALPN, wire.EnrolALPN},
+			MinVersion:     tls.VersionTLS13,
+			GetCertificate: g.certificate,
+			NextProtos:     []string{wire.LinkALPN, wire.EnrolALPN},
 			// TLS only proves that the client holds a key. Whose key it is, is
 			// asked afterwards, when a refusal can say why.
 			ClientAuth:             tls.RequireAnyClientCert,

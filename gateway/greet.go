@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/internal/witness"
@@ -30,6 +31,7 @@ func (g *Gateway) greet(conn net.Conn) {
 	defer cancel()
 	v := &visitor{conn: conn, spare: context.AfterFunc(ctx, func() { sock.Abort(conn) })}
 	v.peer, _ = holdfast.PeerOf(conn.RemoteAddr())
+	ctx = store.WithActor(ctx, actorAt(v.peer))
 	if secured, ok := conn.(*tls.Conn); ok {
 		v.tls = secured.ConnectionState()
 	}
@@ -100,14 +102,14 @@ func (g *Gateway) enrol(ctx context.Context, v *visitor) error {
 		g.recordVerdict(v.peer, err)
 		return err
 	}
-	enrolment, err := g.inst.Enrol(ctx, request.Secret, v.tls.PeerCertificates[0].PublicKey)
+	enrolment, err := g.inst.Enrol(ctx, request.Secret, v.tls.PeerCertificates[0].PublicKey, request.Name)
 	err, v.peer.Agent = g.refusalOf(err), enrolment.Agent
 	g.recordVerdict(v.peer, err)
 	if err != nil {
 		return err
 	}
 	g.log.Info("agent enrolled", "agent", enrolment.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)
-	return wire.Write(v.conn, wire.TypeEnrolled, &wire.Enrolled{Agent: enrolment.Agent, Certificate: enrolment.Certificate})
+	return wire.Write(v.conn, wire.TypeEnrolled, &wire.Enrolled{Agent: enrolment.Agent, Certificate: enrolment.Certificate, Issuers: enrolment.Issuers})
 }
 
 // admit answers a HELLO, which changes nothing, and then an ATTACH.
@@ -127,10 +129,14 @@ func (g *Gateway) admit(ctx context.Context, v *visitor) error {
 	if hello.Version < 1 {
 		return &holdfast.Error{Reason: holdfast.Incompatible, Detail: fmt.Sprintf("the gateway speaks protocol versions from 1 to %d", wire.Version)}
 	}
+	if err := g.checkCopy(ctx, agent, &hello); err != nil {
+		return err
+	}
 	ticket, err := g.roster.ticket(agent, hello.Link)
 	if err != nil {
 		return err
 	}
+	ticket.run = hello.Run
 	err = wire.Write(v.conn, wire.TypeHello, &wire.Hello{
 		Version: min(hello.Version, wire.Version), Software: version.String(),
 		Link: ticket.id[:], GraceMs: wire.Millis(g.cfg.Grace), TimeMs: time.Now().UnixMilli(),
@@ -176,6 +182,7 @@ func (g *Gateway) attach(v *visitor, t ticket, hello *wire.Hello, attach *wire.A
 		peer: v.peer, generation: attach.Generation, software: wire.Text(hello.Software, 64),
 		Move: Move{Time: time.Now(), Edge: netip.AddrPortFrom(edge.Addr().WithZone(""), edge.Port()), Reason: wire.ReasonFrom(hello.Reason)},
 	})
+	g.renewIfDue(t.agent)
 	if t.resume {
 		g.metrics.resumes.Inc()
 		g.log.Debug("agent moved", "agent", v.peer.Agent, "measured", v.peer.Measured, "claimed", v.peer.Claimed)

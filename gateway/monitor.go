@@ -28,7 +28,8 @@ func (c Config) checkMonitor() error {
 // prepareMonitor makes the monitor, which runs from the first call of Serve.
 func (g *Gateway) prepareMonitor() {
 	g.monitor = monitor.New(monitor.Config{
-		Store: g.inst.Store(), Pin: g.inst.Pin(), Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
+		Store: g.inst.Store(), Pins: g.inst.Pins, Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
+		SavePin: g.inst.Store().SetEdgePin,
 	})
 	g.startMonitor = sync.OnceFunc(func() {
 		g.tasks.Go(func() { g.monitor.Run(g.ctx) })

@@ -53,6 +53,7 @@ type ticket struct {
 	id     [16]byte
 	resume bool
 	serial uint64 // orders the tickets for new links
+	run    uint64 // of the agent's process
 }
 
 // An arrival describes a carrier that has attached.

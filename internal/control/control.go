@@ -47,7 +47,7 @@ type None struct{}
 // hold a password, which the socket guards as the directory guards the key.
 type Way struct {
 	Name  string  `json:"name"`
-	Pin   pin.Pin `json:"pin"`
+	Pins  pin.Set `json:"pins"`
 	Proxy string  `json:"proxy"` // as in agent.Config
 }
 

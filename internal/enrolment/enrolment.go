@@ -34,10 +34,15 @@ const EdgesFile = "edges.json"
 type Record struct {
 	Agent       string  `json:"agent"`
 	Name        string  `json:"name"` // the public HOST:PORT
-	Pin         pin.Pin `json:"pin"`
+	Pins        pin.Set `json:"pins"` // of Issuers
 	Certificate []byte  `json:"certificate"`
-	// Token is a hash by which the token that was used is recognised.
-	Token string `json:"token"`
+	// Issuers are the gateway's CAs, newest first. The older ones let the agent
+	// and a gateway that is restored from a backup still know each other.
+	Issuers [][]byte `json:"issuers"`
+	// Token is a hash by which the token that was used is recognised, and
+	// Installation the mark that it bore.
+	Token        string `json:"token"`
+	Installation string `json:"installation"`
 }
 
 // Credentials are a Record and the key that it certifies.
@@ -48,7 +53,8 @@ type Credentials struct {
 
 // TLS returns the client certificate of an agent that has enrolled.
 func (c Credentials) TLS() tls.Certificate {
-	return tls.Certificate{Certificate: [][]byte{c.Certificate}, PrivateKey: c.Key}
+	issuers := c.Issuers[:max(len(c.Issuers)-1, 0)] // no gateway needs to be shown the oldest
+	return tls.Certificate{Certificate: append([][]byte{c.Certificate}, issuers...), PrivateKey: c.Key}
 }
 
 // Load returns the credentials in dir, or zero ones if there are none.

@@ -24,7 +24,8 @@ func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certific
 		return store.Agent{}, refuse(holdfast.UnknownAgent, "the client sent no certificate")
 	}
 	// The signature comes first, so that strangers learn nothing of who is enrolled.
-	id, err := in.ca.VerifyAgent(chain[0])
+	a := in.authority.Load()
+	id, ca, err := a.lineage.VerifyAgent(chain)
 	if err != nil {
 		return store.Agent{}, refuse(holdfast.UnknownAgent, err.Error())
 	}
@@ -34,7 +35,12 @@ func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certific
 	}
 	agent, err := in.Agent(ctx, id.Agent)
 	if err == nil && id.Enrolment == agent.Enrolment && id.Generation > agent.Generation {
-		if err = in.db.AdvanceKey(ctx, id.Agent, id.Enrolment, id.Generation, key); err == nil {
+		agent.Generation, agent.Key, agent.CA, agent.Renewed = id.Generation, key, a.stored[ca].Serial, time.Now()
+		agent.RenewAt = nextRenewal(agent.Renewed)
+		if !a.lineage[ca].Issued(chain[0]) {
+			agent.RenewAt = time.Time{} // its CA is newer than a restored database
+		}
+		if err = in.db.AdvanceKey(ctx, agent); err == nil {
 			agent, err = in.Agent(ctx, id.Agent)
 		}
 	}
@@ -46,9 +52,28 @@ func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certific
 	case !agent.Revoked.IsZero() && (sameEnrolment || key == agent.Key):
 		return store.Agent{}, revoked(agent)
 	case key != agent.Key, sameEnrolment && id.Generation < agent.Generation:
+		if sameEnrolment && time.Since(agent.Renewed) > renewalOverlap {
+			_ = in.FlagCopy(ctx, agent, "a key from before its last renewal was presented") // the refusal matters more
+		}
 		return store.Agent{}, refuse(holdfast.WrongKey, fmt.Sprintf("this is not the key that is pinned for agent %q; another has replaced it", agent.Name))
 	}
 	return agent, nil
+}
+
+const (
+	// renewalOverlap covers a handshake that began before the agent's own renewal.
+	renewalOverlap = time.Minute
+	// copyRefresh is how often a flag is written again while the copy is about.
+	copyRefresh = 10 * time.Minute
+)
+
+// FlagCopy records that two hosts have the agent's identity. However often they
+// are seen, that costs a write every few minutes, and one entry in the audit log.
+func (in *Installation) FlagCopy(ctx context.Context, agent store.Agent, evidence string) error {
+	if time.Since(agent.Copied) < copyRefresh {
+		return nil
+	}
+	return in.db.FlagCopy(ctx, agent, time.Now(), evidence)
 }
 
 func revoked(agent store.Agent) error {

@@ -23,7 +23,10 @@ func (in *Installation) AddEdge(ctx context.Context, e store.Edge) (store.Edge, 
 	if err != nil {
 		return store.Edge{}, err
 	}
-	return e, in.db.AddEdge(ctx, e)
+	if err := in.db.AddEdge(ctx, e); err != nil {
+		return e, err
+	}
+	return e, in.db.SetEdgePin(ctx, e.Name, in.Pin().String())
 }
 
 // CompleteEdge checks e and fills in its defaults: its addresses as its

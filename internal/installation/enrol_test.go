@@ -55,7 +55,7 @@ func (f fixture) check(err error, want holdfast.Reason) {
 
 func (f fixture) enrol(secret []byte, key crypto.PublicKey, want holdfast.Reason) Enrolment {
 	f.tb.Helper()
-	enrolment, err := f.Enrol(f.tb.Context(), secret, key)
+	enrolment, err := f.Enrol(f.tb.Context(), secret, key, "")
 	f.check(err, want)
 	return enrolment
 }
@@ -103,7 +103,7 @@ func TestRacedTokenHasOneWinner(t *testing.T) {
 	var enrolments [16]Enrolment
 	winners := 0
 	for i, err := range race(len(enrolments), func(i int) (err error) {
-		enrolments[i], err = gateways[i%2].Enrol(t.Context(), secret, newKey())
+		enrolments[i], err = gateways[i%2].Enrol(t.Context(), secret, newKey(), "")
 		return err
 	}) {
 		if err != nil {
@@ -195,7 +195,7 @@ func TestDatabaseFailureIsNoRefusal(t *testing.T) {
 	secret, key := f.token(""), newKey()
 	chain := chainOf(f.enrol(secret, key, accepted).Certificate)
 	f.Close()
-	_, enrolErr := f.Enrol(t.Context(), secret, key)
+	_, enrolErr := f.Enrol(t.Context(), secret, key, "")
 	_, authErr := f.Authenticate(t.Context(), chain)
 	_, agentErr := f.Agent(t.Context(), "acme")
 	for _, err := range []error{enrolErr, authErr, agentErr} {

@@ -8,17 +8,16 @@ package installation
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/names"
-	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/statedir"
 	"github.com/holdfast/holdfast/internal/store"
@@ -73,8 +72,10 @@ type Installation struct {
 	db         *store.Gateway
 	settings   Settings
 	host, port string // of settings.Name
-	ca         *pki.CA
-	cert       tls.Certificate
+	// ca is the first CA, from the directory's files. Its key seals the others',
+	// and goes on doing so after it is retired.
+	ca        *pki.CA
+	authority atomic.Pointer[authority]
 }
 
 // Init sets up dir, creating it if need be, and opens it. Storing the settings
@@ -150,22 +151,21 @@ func Open(ctx context.Context, dir string) (*Installation, error) {
 		return nil, err
 	}
 	in := &Installation{db: db, settings: settings}
-	if err := in.loadIdentity(dir); err != nil {
+	if err := in.loadIdentity(ctx, dir); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("load the gateway's identity: %w", err)
 	}
 	return in, nil
 }
 
-func (in *Installation) loadIdentity(dir string) (err error) {
+func (in *Installation) loadIdentity(ctx context.Context, dir string) (err error) {
 	if in.host, in.port, err = net.SplitHostPort(in.settings.Name); err != nil {
 		return err
 	}
 	if in.ca, err = pki.LoadCA(filepath.Join(dir, caCertFile), filepath.Join(dir, caKeyFile)); err != nil {
 		return err
 	}
-	in.cert, err = in.ca.IssueGateway(in.host)
-	return err
+	return in.Reload(ctx)
 }
 
 // openDatabase opens the database of an initialised directory, and creates
@@ -226,13 +226,6 @@ func (in *Installation) Port() string { return in.port }
 
 // Origin returns [Settings.Origin].
 func (in *Installation) Origin() string { return in.settings.Origin }
-
-// Pin returns the CA's pin.
-func (in *Installation) Pin() pin.Pin { return in.ca.Pin() }
-
-// Certificate returns the gateway's TLS certificate, followed by the CA's. Its
-// key is made by [Open] and never leaves memory.
-func (in *Installation) Certificate() tls.Certificate { return in.cert }
 
 // Store returns the database, which stays open until Close.
 func (in *Installation) Store() *store.Gateway { return in.db }

@@ -108,7 +108,7 @@ func TestAgentsAreNeverShownTheOrigin(t *testing.T) {
 	if token.Name != publicName {
 		t.Errorf("the token names %s", token.Name)
 	}
-	enrolment := must(in.Enrol(t.Context(), token.Secret, newKey()))
+	enrolment := must(in.Enrol(t.Context(), token.Secret, newKey(), ""))
 	for i, der := range append(in.Certificate().Certificate, enrolment.Certificate) {
 		if bytes.Contains(der, []byte(originHost)) {
 			t.Errorf("certificate %d names the origin", i)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/verdict"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -27,6 +28,7 @@ type edge struct {
 
 	vouched time.Time // when the gateway's probe last arrived through it with a header
 	tried   time.Time // when it was last probed because a report did not count
+	pin     pin.Pin   // as last reported and saved
 }
 
 func newEdge(stored store.Edge) *edge {

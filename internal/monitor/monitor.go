@@ -37,10 +37,13 @@ type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-// Config describes a monitor. Store and Pin are required.
+// Config describes a monitor. Store and Pins are required.
 type Config struct {
 	Store Store
-	Pin   pin.Pin
+	// Pins returns those of the CAs in service.
+	Pins func() pin.Set
+	// SavePin, if set, is told the pin that an edge reports having.
+	SavePin func(ctx context.Context, edge, pin string) error
 	// Site is where the gateways are, if an edge is there too.
 	Site string
 	// Interval is the time between probes. Zero means [DefaultInterval].

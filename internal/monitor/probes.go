@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/probe"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/verdict"
@@ -127,7 +128,7 @@ func (m *Monitor) probe(ctx context.Context, name string, target witness.Target)
 	defer raw.Close()
 	times.Connect, start = time.Since(start), time.Now()
 
-	cfg := m.cfg.Pin.TLSConfig(target.ServerName)
+	cfg := pin.TLSConfig(target.ServerName, m.cfg.Pins)
 	cfg.NextProtos = []string{witness.ALPN}
 	conn := tls.Client(raw, cfg)
 	if err := conn.HandshakeContext(ctx); err != nil {

@@ -73,7 +73,32 @@ func (m *Monitor) hear(ctx context.Context, peer holdfast.Peer, report *witness.
 	if name := m.dueForProof(peer.Measured.Addr(), report.Listen); name != "" {
 		_, _ = m.Check(ctx, name) // accept sees the outcome
 	}
-	return m.accept(peer.Measured.Addr(), report, began)
+	reply := m.accept(peer.Measured.Addr(), report, began)
+	if reply.Refusal == "" {
+		m.notePin(ctx, peer.Measured.Addr(), report)
+	}
+	return reply
+}
+
+// notePin saves an edge's pin when it changes, for whoever retires a CA.
+func (m *Monitor) notePin(ctx context.Context, source netip.Addr, report *witness.Report) {
+	m.mu.Lock()
+	var name string
+	from := m.reporter(source, report.Listen)
+	if from != nil && from.pin != report.Pin {
+		name = from.Name
+	}
+	m.mu.Unlock()
+	if name == "" || m.cfg.SavePin == nil || !slices.Contains(m.cfg.Pins(), report.Pin) {
+		return
+	}
+	if err := m.cfg.SavePin(ctx, name, report.Pin.String()); err != nil {
+		m.log.Warn("cannot save an edge's pin", "edge", name, "err", err)
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	from.pin = report.Pin
 }
 
 func (m *Monitor) dueForProof(source netip.Addr, listen netip.AddrPort) (name string) {

@@ -102,7 +102,7 @@ func (w *world) spawn(run func(context.Context)) (stop func()) {
 func (w *world) startGateway() {
 	cert, err := w.ca.IssueGateway(route)
 	must(w.t, err)
-	m := New(Config{Store: w, Pin: w.ca.Pin(), Dial: w.dialFrom(gatewayIP), Resolver: &w.dns})
+	m := New(Config{Store: w, Pins: pki.Lineage{w.ca}.Pins, Dial: w.dialFrom(gatewayIP), Resolver: &w.dns})
 	inner := &listener{conns: make(chan net.Conn), closed: make(chan struct{})}
 	gate := tlsgate.New(inner, tlsgate.Config{
 		TLS:     &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{witness.ALPN}, CurvePreferences: []tls.CurveID{tls.X25519}},

@@ -58,21 +58,32 @@ func (p *Pin) UnmarshalText(text []byte) (err error) {
 // serverName is sent as SNI and may be empty. It is not checked: the CA
 // certifies no server but its own gateways, which answer to several names.
 func (p Pin) TLSConfig(serverName string) *tls.Config {
+	return TLSConfig(serverName, func() Set { return Set{p} })
+}
+
+// A Set holds the pins of a CA and of its successors. Any of them will do.
+type Set []Pin
+
+// TLSConfig is like [Pin.TLSConfig], and calls trusted at every handshake.
+func TLSConfig(serverName string, trusted func() Set) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		ServerName:         serverName,
 		InsecureSkipVerify: true, // VerifyConnection does it, on resumption too
 		VerifyConnection: func(state tls.ConnectionState) error {
-			return p.verify(state.PeerCertificates, time.Now())
+			return trusted().Verify(state.PeerCertificates)
 		},
 	}
 }
 
-func (p Pin) verify(chain []*x509.Certificate, now time.Time) error {
+// Verify checks that chain is a gateway's, as [Pin.TLSConfig] does.
+func (s Set) Verify(chain []*x509.Certificate) error { return s.verify(chain, time.Now()) }
+
+func (s Set) verify(chain []*x509.Certificate, now time.Time) error {
 	if len(chain) == 0 {
 		return &holdfast.Error{Reason: holdfast.Untrusted, Detail: "the server sent no certificate"}
 	}
-	err := p.verifyChain(chain[0], chain[1:], now)
+	err := s.verifyChain(chain[0], chain[1:], now)
 	if err == nil {
 		return nil
 	}
@@ -83,18 +94,20 @@ func (p Pin) verify(chain []*x509.Certificate, now time.Time) error {
 	}
 }
 
-func (p Pin) verifyChain(leaf *x509.Certificate, issuers []*x509.Certificate, now time.Time) error {
-	at := slices.IndexFunc(issuers, func(c *x509.Certificate) bool { return Of(c) == p })
+func (s Set) verifyChain(leaf *x509.Certificate, issuers []*x509.Certificate, now time.Time) error {
+	at := slices.IndexFunc(issuers, func(c *x509.Certificate) bool { return slices.Contains(s, Of(c)) })
 	if at < 0 {
-		return errors.New("it does not come from the pinned CA, so this is another server or something intercepts TLS")
+		return errors.New("it does not come from the pinned CA, so this is another server or something intercepts TLS, unless that CA was retired")
 	}
 	// x509 would let a certificate with no stated usage serve for anything.
 	if !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth) {
 		return errors.New("it is not a gateway's certificate")
 	}
-	if now.After(leaf.NotAfter) {
-		return fmt.Errorf("it expired on %s, unless this host's clock is wrong to say %s",
-			leaf.NotAfter.Format(time.DateOnly), now.UTC().Format(time.DateOnly))
+	for _, c := range append([]*x509.Certificate{leaf}, issuers[:at+1]...) {
+		if now.After(c.NotAfter) {
+			return fmt.Errorf("it expired on %s, unless this host's clock is wrong to say %s",
+				c.NotAfter.Format(time.DateOnly), now.UTC().Format(time.DateOnly))
+		}
 	}
 	opts := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
 	opts.Roots.AddCert(issuers[at])

@@ -109,10 +109,10 @@ func TestOnlyAServerOfThePinnedCAIsTrusted(t *testing.T) {
 func TestWrongClocks(t *testing.T) {
 	ca := issue(t, nil, "ours", true)
 	chain := []*x509.Certificate{issue(t, ca, "gw", false, x509.ExtKeyUsageServerAuth).cert, ca.cert}
-	if err := Of(ca.cert).verify(chain, time.Unix(0, 0)); err != nil {
+	if err := (Set{Of(ca.cert)}).verify(chain, time.Unix(0, 0)); err != nil {
 		t.Errorf("in 1970: %v", err)
 	}
-	err := Of(ca.cert).verify(chain, time.Now().AddDate(1, 0, 0))
+	err := (Set{Of(ca.cert)}).verify(chain, time.Now().AddDate(1, 0, 0))
 	if holdfast.ReasonOf(err) != holdfast.Untrusted || !strings.Contains(err.Error(), "clock") {
 		t.Errorf("after expiry: got %v, want Untrusted and a word on the clock", err)
 	}

@@ -33,13 +33,7 @@ func (ca *CA) IssueAgent(id Identity, key crypto.PublicKey) ([]byte, error) {
 	return cert.Raw, nil
 }
 
-// VerifyAgent returns the identity in cert if the CA issued it to an agent.
-// Dates are ignored: whether the agent is still welcome is for its pinned key
-// to decide.
-func (ca *CA) VerifyAgent(cert *x509.Certificate) (Identity, error) {
-	if cert.CheckSignatureFrom(ca.cert) != nil {
-		return Identity{}, errors.New("the certificate was not issued by this gateway")
-	}
+func identityOf(cert *x509.Certificate) (Identity, error) {
 	if slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
 		for _, uri := range cert.URIs {
 			enrolment, number, _ := strings.Cut(strings.TrimPrefix(uri.Path, "/"), "/")

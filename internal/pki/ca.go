@@ -14,9 +14,15 @@ import (
 	"github.com/holdfast/holdfast/internal/pin"
 )
 
-// lifetime is that of a CA and of all it signs. Trust rests on pinned keys and
-// ends when a pin is withdrawn, so an expiry could only strand a fleet.
-const lifetime = 50 * 365 * 24 * time.Hour
+const (
+	// lifetime is that of a CA and of all it signs. Trust rests on pinned keys and
+	// ends when a pin is withdrawn, so an expiry could only strand a fleet.
+	lifetime = 50 * 365 * 24 * time.Hour
+	// earliestYear keeps a clock that shows 1970 from making a CA that has expired.
+	earliestYear = 2025
+	// backdating allows for clocks that are set to the wrong time zone.
+	backdating = 24 * time.Hour
+)
 
 // CA signs the certificates of one installation.
 type CA struct {
@@ -26,15 +32,20 @@ type CA struct {
 
 // NewCA returns a CA with a fresh certificate for key.
 func NewCA(key *ecdsa.PrivateKey) (*CA, error) {
-	// The suffix tells installations apart in an error that names the issuer.
-	t := template("Holdfast CA " + rand.Text()[:8])
-	t.KeyUsage = x509.KeyUsageCertSign
-	t.IsCA = true
+	t := caTemplate()
 	cert, err := sign(t, t, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
 	return &CA{cert, key}, nil
+}
+
+func caTemplate() *x509.Certificate {
+	// The suffix tells CAs apart, in a chain and in an error that names the issuer.
+	t := template("Holdfast CA " + rand.Text()[:8])
+	t.KeyUsage = x509.KeyUsageCertSign
+	t.IsCA = true
+	return t
 }
 
 // LoadCA reads a CA from its two PEM files.
@@ -62,6 +73,9 @@ func (ca *CA) WriteCertificate(path string) error { return writePEM(path, certBl
 
 // Pin returns the pin by which clients know the CA.
 func (ca *CA) Pin() pin.Pin { return pin.Of(ca.cert) }
+
+// Created returns when an installation's first CA was made.
+func (ca *CA) Created() time.Time { return ca.cert.NotBefore.Add(backdating) }
 
 // IssueGateway returns a server certificate for the public host, with a fresh
 // key. Its chain ends in the CA's certificate, since clients have only a pin.
@@ -103,10 +117,14 @@ func (ca *CA) issue(t *x509.Certificate, key crypto.PublicKey) (*x509.Certificat
 
 func template(name string, usage ...x509.ExtKeyUsage) *x509.Certificate {
 	now := time.Now()
+	expiry := now.Add(lifetime)
+	if earliest := time.Date(earliestYear, 1, 1, 0, 0, 0, 0, time.UTC).Add(lifetime); expiry.Before(earliest) {
+		expiry = earliest
+	}
 	return &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},
-		NotBefore:             now.Add(-24 * time.Hour), // for clocks set to the wrong time zone
-		NotAfter:              now.Add(lifetime),
+		NotBefore:             now.Add(-backdating),
+		NotAfter:              expiry,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           usage,
 		BasicConstraintsValid: true,

@@ -75,7 +75,7 @@ func TestRolesCannotBeSwapped(t *testing.T) {
 	agent := must(x509.ParseCertificate(must(ca.IssueAgent(want, key.Public()))))
 	gateway := must(ca.IssueGateway("example.com")).Leaf
 
-	if got, err := ca.VerifyAgent(agent); got != want || err != nil {
+	if got, _, err := (Lineage{ca}).VerifyAgent([]*x509.Certificate{agent}); got != want || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for name, cert := range map[string]*x509.Certificate{
@@ -84,7 +84,7 @@ func TestRolesCannotBeSwapped(t *testing.T) {
 		"self-signed": must(SelfSigned(key)).Leaf,
 		"foreign":     must(x509.ParseCertificate(must(must(NewCA(key)).IssueAgent(want, key.Public())))),
 	} {
-		if _, err := ca.VerifyAgent(cert); err == nil {
+		if _, _, err := (Lineage{ca}).VerifyAgent([]*x509.Certificate{cert}); err == nil {
 			t.Errorf("the %s certificate passed for an agent's", name)
 		}
 	}

@@ -1,7 +1,9 @@
 package pki
 
 import (
+	"crypto/rand"
 	"encoding/base32"
+	"encoding/hex"
 	"fmt"
 	"hash/crc32"
 	"log/slog"
@@ -21,6 +23,8 @@ const (
 	MaxTokenText = 4096
 	// SecretSize is the length of a token's secret in bytes.
 	SecretSize = 20
+	// markSize is how many of those bytes mark the installation. The rest are random.
+	markSize = 4
 
 	tokenFamily    = "hf"
 	tokenPrefix    = tokenFamily + "1_"
@@ -28,7 +32,7 @@ const (
 	quotes         = "\"'`‘’“”"
 )
 
-// A Token lets one agent enrol. Its text is "hf1_", then the pin, the secret
+// A Token lets an agent enrol. Its text is "hf1_", then the pin, the secret
 // and the name in unpadded base32, then the CRC-32 of all the text so far as
 // eight hexadecimal digits. It is all lower case, and a double click selects
 // the whole of it.
@@ -37,6 +41,18 @@ type Token struct {
 	Pin    pin.Pin
 	Secret []byte // SecretSize bytes
 }
+
+// NewSecret returns the secret for a token of the installation whose first CA
+// had that pin.
+func NewSecret(first pin.Pin) []byte {
+	secret := make([]byte, SecretSize)
+	rand.Read(secret[copy(secret, first[:markSize]):])
+	return secret
+}
+
+// Installation tells the tokens of two installations apart, which their pins
+// cannot once a CA has been rotated. It guards against mistakes and proves nothing.
+func (t Token) Installation() string { return hex.EncodeToString(t.Secret[:markSize]) }
 
 // String returns the token's text, secret included.
 func (t Token) String() string {

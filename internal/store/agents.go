@@ -20,15 +20,30 @@ type Agent struct {
 	Key      string
 	Enrolled time.Time
 	Revoked  time.Time // zero unless it is revoked
+
+	// CA is the serial of the newest CA that the agent is known to trust.
+	CA      int64
+	Renewed time.Time // zero until its first renewal
+	RenewAt time.Time
+	// Copied is when two hosts were last seen with this identity, if ever.
+	Copied time.Time
 }
 
-const selectAgents = `SELECT name, tenant, enrolment, generation, pinned_key, enrolled_at, revoked_at FROM agents`
+// Flagged reports whether a copy of the agent was seen in the last hour.
+func (a Agent) Flagged(now time.Time) bool { return now.Sub(a.Copied) < time.Hour }
+
+// Due reports whether the agent's key should be renewed.
+func (a Agent) Due(now time.Time) bool { return a.Revoked.IsZero() && !now.Before(a.RenewAt) }
+
+const selectAgents = `
+	SELECT name, tenant, enrolment, generation, pinned_key, enrolled_at, revoked_at, ca, renewed_at, renew_at, copied_at FROM agents`
 
 func scanAgent(row scanner) (Agent, error) {
 	var a Agent
-	var enrolled, revoked sql.NullInt64
-	err := row.Scan(&a.Name, &a.Tenant, &a.Enrolment, &a.Generation, &a.Key, &enrolled, &revoked)
+	var enrolled, revoked, renewed, renewAt, copied sql.NullInt64
+	err := row.Scan(&a.Name, &a.Tenant, &a.Enrolment, &a.Generation, &a.Key, &enrolled, &revoked, &a.CA, &renewed, &renewAt, &copied)
 	a.Enrolled, a.Revoked = timeOf(enrolled), timeOf(revoked)
+	a.Renewed, a.RenewAt, a.Copied = timeOf(renewed), timeOf(renewAt), timeOf(copied)
 	return a, err
 }
 
@@ -52,15 +67,20 @@ func (g *Gateway) Agents(ctx context.Context) ([]Agent, error) {
 	return agents, nil
 }
 
-// AdvanceKey pins key for the named agent if generation is a later one of its
-// unrevoked enrolment, and otherwise does nothing.
-func (g *Gateway) AdvanceKey(ctx context.Context, name, enrolment string, generation int64, key string) error {
-	return failed("pin key", g.Write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `
-			UPDATE agents SET generation = $1, pinned_key = $2
-			WHERE name = $3 AND enrolment = $4 AND generation < $1 AND revoked_at IS NULL`,
-			generation, key, name, enrolment)
-		return err
+// FlagCopy notes that two hosts were seen with the agent's identity. The audit
+// log gets an entry unless it is flagged already.
+func (g *Gateway) FlagCopy(ctx context.Context, a Agent, now time.Time, detail string) error {
+	return failed("flag a copy", g.Write(ctx, func(tx *sql.Tx) error {
+		// Of several that have read the same a, only the first counts.
+		err := mustAffect(tx.ExecContext(ctx, `
+			UPDATE agents SET copied_at = $1 WHERE name = $2 AND enrolment = $3 AND COALESCE(copied_at, 0) = $4`,
+			now.UnixMilli(), a.Name, a.Enrolment, max(a.Copied.UnixMilli(), 0)))
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		} else if err != nil || a.Flagged(now) {
+			return err
+		}
+		return audit(ctx, tx, Event{Action: AgentCopied, Subject: a.Name, Detail: detail})
 	}))
 }
 
@@ -72,7 +92,7 @@ type Revocation struct {
 
 // Revoke ends the named agent's enrolment and cancels the name's unused tokens.
 func (g *Gateway) Revoke(ctx context.Context, name string, now time.Time) (r Revocation, err error) {
-	err = g.writeInTurn(ctx, func(tx *sql.Tx) error {
+	err = g.Write(ctx, func(tx *sql.Tx) error {
 		var enrolment string
 		err := tx.QueryRowContext(ctx, `
 			UPDATE agents SET revoked_at = $1 WHERE name = $2 AND revoked_at IS NULL RETURNING enrolment`,

@@ -70,25 +70,11 @@ func actorOf(ctx context.Context) string {
 
 // audit adds e to the log, with its serial, time and actor filled in.
 func audit(ctx context.Context, tx *sql.Tx, e Event) error {
-	if err := tx.QueryRowContext(ctx, `UPDATE audit_serial SET serial = serial + 1 RETURNING serial`).Scan(&e.Serial); err != nil {
-		return err
-	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO audit (serial, at, actor, action, subject, detail, enrolment) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		e.Serial, time.Now().UnixMilli(), actorOf(ctx), e.Action, e.Subject, e.Detail, e.Enrolment)
+		INSERT INTO audit (serial, at, actor, action, subject, detail, enrolment)
+		VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6)`,
+		time.Now().UnixMilli(), actorOf(ctx), e.Action, e.Subject, e.Detail, e.Enrolment)
 	return err
-}
-
-// writeInTurn is like Write, but takes the audit log's lock first. No two such
-// transactions overlap on any database, so what one reads of agents' names,
-// tokens and CAs stays true until it commits.
-func (g *Gateway) writeInTurn(ctx context.Context, change func(*sql.Tx) error) error {
-	return g.Write(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `UPDATE audit_serial SET serial = serial`); err != nil {
-			return err
-		}
-		return change(tx)
-	})
 }
 
 // Audit logs something that changed nothing else in the database.
@@ -98,7 +84,7 @@ func (g *Gateway) Audit(ctx context.Context, e Event) error {
 
 // LastEvent returns the serial of the latest entry, or 0.
 func (g *Gateway) LastEvent(ctx context.Context) (serial int64, err error) {
-	err = g.QueryRowContext(ctx, `SELECT serial FROM audit_serial`).Scan(&serial)
+	err = g.QueryRowContext(ctx, `SELECT COALESCE(MAX(serial), 0) FROM audit`).Scan(&serial)
 	return serial, failed("read the audit log", err)
 }
 

@@ -129,7 +129,7 @@ func enrolAs(t *testing.T, g *Gateway, name string) {
 	t.Helper()
 	now := time.Now()
 	ok(t, g.AddToken(t.Context(), Token{Hash: name, Agent: name, Tenant: "acme", Created: now, Expires: now.Add(time.Hour)}),
-		g.UseToken(t.Context(), name, "key", "enrolment", now))
+		g.UseToken(t.Context(), name, Agent{Key: "key", Enrolment: "enrolment", Enrolled: now}))
 }
 
 func conformEnrolment(t *testing.T, open opener) {
@@ -146,7 +146,7 @@ func conformEnrolment(t *testing.T, open opener) {
 	same(t, "invited", value(g.Invited(ctx, "ab", time.Now())), true)
 	same(t, "used key", value(g.Token(ctx, "ab")).UsedKey, "key")
 
-	ok(t, g.AdvanceKey(ctx, "ab", "enrolment", 3, "third"), g.AdvanceKey(ctx, "ab", "enrolment", 2, "second"))
+	ok(t, g.AdvanceKey(ctx, Agent{Name: "ab", Enrolment: "enrolment", Generation: 3, Key: "third"}), g.AdvanceKey(ctx, Agent{Name: "ab", Enrolment: "enrolment", Generation: 2, Key: "second"}))
 	same(t, "pin", value(open().Agent(ctx, "ab")).Key, "third")
 
 	before := value(g.LastEvent(ctx))

@@ -177,7 +177,7 @@ func TestOnlyUnusedTokensAreForgotten(t *testing.T) {
 		return g.AddToken(t.Context(), Token{Hash: hash, Agent: hash, Created: at, Expires: at.Add(time.Hour)})
 	}
 	err := errors.Join(
-		add("used", now), g.UseToken(t.Context(), "used", "key", "enrolment", now), add("stale", now),
+		add("used", now), g.UseToken(t.Context(), "used", Agent{Key: "key", Enrolled: now}), add("stale", now),
 		add("recent", now.Add(keepExpired)), add("new", now.Add(keepExpired+2*time.Hour)))
 	if err != nil {
 		t.Fatal(err)

@@ -1,30 +1,47 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 )
 
-// keepExpired is how long an unused token is remembered after its expiry, so
-// that a latecomer hears "expired" and not "unknown".
-const keepExpired = 90 * 24 * time.Hour
+const (
+	// keepExpired is how long an unused token is remembered after its expiry, so
+	// that a latecomer hears "expired" and not "unknown".
+	keepExpired = 90 * 24 * time.Hour
+	// tokenIDLength is how much of a token's hash names it for people.
+	tokenIDLength = 12
+)
 
 // Token is what the gateway remembers of an enrolment token.
 type Token struct {
 	Hash    string // of the secret, which is never stored
-	Agent   string
+	Agent   string // empty if the token is a fleet's
 	Tenant  string
+	CA      int64 // whose pin it holds
 	Created time.Time
 	Expires time.Time
 
-	Cancelled time.Time // zero unless it was withdrawn before use
-	UsedKey   string    // fingerprint of the key that enrolled with it, if any
+	Uses, Used int64
+	Cancelled  time.Time // zero unless it was withdrawn with uses left
+	UsedKey    string    // fingerprint of the key that enrolled as Agent, if any
+}
+
+// ID names the token without giving it away.
+func (t Token) ID() string { return t.Hash[:min(len(t.Hash), tokenIDLength)] }
+
+// Usable reports whether the token can still enrol a new key.
+func (t Token) Usable(now time.Time) bool {
+	return t.Used < t.Uses && t.Cancelled.IsZero() && now.Before(t.Expires)
 }
 
 // AddToken stores t as unused, and forgets tokens that expired long ago.
 func (g *Gateway) AddToken(ctx context.Context, t Token) error {
+	t.Uses = max(t.Uses, 1)
 	return failed("store token", g.Write(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE used_key IS NULL AND expires_at < $1`,
 			t.Created.Add(-keepExpired).UnixMilli())
@@ -32,23 +49,68 @@ func (g *Gateway) AddToken(ctx context.Context, t Token) error {
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `
-			INSERT INTO tokens (hash, agent, serial, tenant, created_at, expires_at)
-			VALUES ($1, $2, (SELECT COALESCE(MAX(serial), 0) + 1 FROM tokens WHERE agent = $2), $3, $4, $5)`,
-			t.Hash, t.Agent, t.Tenant, t.Created.UnixMilli(), t.Expires.UnixMilli())
-		return err
+			INSERT INTO tokens (hash, agent, serial, tenant, created_at, expires_at, ca, uses)
+			VALUES ($1, $2, (SELECT COALESCE(MAX(serial), 0) + 1 FROM tokens WHERE agent = $2), $3, $4, $5, $6, $7)`,
+			t.Hash, t.Agent, t.Tenant, t.Created.UnixMilli(), t.Expires.UnixMilli(), t.CA, t.Uses)
+		if err != nil {
+			return err
+		}
+		detail := fmt.Sprintf("token %s, until %s", t.ID(), t.Expires.UTC().Format(time.RFC3339))
+		if t.Agent == "" {
+			detail += fmt.Sprintf(", for a fleet of %d", t.Uses)
+		}
+		if t.Tenant != "" {
+			detail += ", tenant " + t.Tenant
+		}
+		return audit(ctx, tx, Event{Action: TokenCreated, Subject: t.Agent, Detail: detail})
 	}))
+}
+
+const selectTokens = `
+	SELECT hash, agent, tenant, ca, created_at, expires_at, cancelled_at, uses, used, COALESCE(used_key, '') FROM tokens`
+
+func scanToken(row scanner) (Token, error) {
+	var t Token
+	var created, expires, cancelled sql.NullInt64
+	err := row.Scan(&t.Hash, &t.Agent, &t.Tenant, &t.CA, &created, &expires, &cancelled, &t.Uses, &t.Used, &t.UsedKey)
+	t.Created, t.Expires, t.Cancelled = timeOf(created), timeOf(expires), timeOf(cancelled)
+	return t, err
 }
 
 // Token returns the token with that hash, or [ErrNotFound].
 func (g *Gateway) Token(ctx context.Context, hash string) (Token, error) {
-	t := Token{Hash: hash}
-	var created, expires, cancelled sql.NullInt64
-	err := g.QueryRowContext(ctx, `
-		SELECT agent, tenant, created_at, expires_at, cancelled_at, COALESCE(used_key, '')
-		FROM tokens WHERE hash = $1`, hash).
-		Scan(&t.Agent, &t.Tenant, &created, &expires, &cancelled, &t.UsedKey)
-	t.Created, t.Expires, t.Cancelled = timeOf(created), timeOf(expires), timeOf(cancelled)
+	t, err := scanToken(g.QueryRowContext(ctx, selectTokens+` WHERE hash = $1`, hash))
 	return t, failed("look up token", err)
+}
+
+// Tokens returns all tokens that are remembered, oldest first.
+func (g *Gateway) Tokens(ctx context.Context) ([]Token, error) {
+	var tokens []Token
+	err := g.eachRow(ctx, selectTokens+` ORDER BY created_at, serial, hash`, func(row scanner) error {
+		t, err := scanToken(row)
+		tokens = append(tokens, t)
+		return err
+	})
+	if err != nil {
+		return nil, failed("list tokens", err)
+	}
+	return tokens, nil
+}
+
+// CancelToken withdraws the uses that the token with that ID has left, and
+// returns it as it was before, or [ErrNotFound].
+func (g *Gateway) CancelToken(ctx context.Context, id string, now time.Time) (t Token, err error) {
+	err = g.Write(ctx, func(tx *sql.Tx) error {
+		t, err = scanToken(tx.QueryRowContext(ctx, selectTokens+` WHERE substr(hash, 1, CAST($2 AS INTEGER)) = $1`, id, tokenIDLength))
+		if err != nil || !t.Usable(now) {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `UPDATE tokens SET cancelled_at = $1 WHERE hash = $2`, now.UnixMilli(), t.Hash); err != nil {
+			return err
+		}
+		return audit(ctx, tx, Event{Action: TokenRevoked, Subject: t.Agent, Detail: "token " + id})
+	})
+	return t, failed("revoke token", err)
 }
 
 // Invited reports whether the agent has a token that is neither expired nor
@@ -60,40 +122,64 @@ func (g *Gateway) Invited(ctx context.Context, agent string, now time.Time) (inv
 	return invited, failed("look up tokens", err)
 }
 
-// UseToken spends a token on key: its agent starts the given enrolment with
-// that key pinned, and the agent's older unused tokens are cancelled. An agent
-// that enrols again keeps its tenant unless the token names one.
+// UseToken spends a token on the enrolment, key, CA and times in a. The name is
+// the token's, and the name's older unused tokens are cancelled; an agent that
+// enrols again keeps its tenant unless the token names one. A fleet's token takes
+// a.Name instead, if that is neither an agent's nor reserved by a token.
 //
-// A token that is already used or cancelled changes nothing, so callers that
-// race learn who won by reading it again.
-func (g *Gateway) UseToken(ctx context.Context, hash, key, enrolment string, now time.Time) error {
+// If the token cannot be used nothing changes, so callers that race learn who
+// won by reading again.
+func (g *Gateway) UseToken(ctx context.Context, hash string, a Agent) error {
 	return failed("use token", g.Write(ctx, func(tx *sql.Tx) error {
-		var agent, tenant string
-		var serial int64
-		err := tx.QueryRowContext(ctx, `
-			UPDATE tokens SET used_key = $1 WHERE hash = $2 AND used_key IS NULL AND cancelled_at IS NULL
-			RETURNING agent, tenant, serial`, key, hash).Scan(&agent, &tenant, &serial)
-		if errors.Is(err, sql.ErrNoRows) {
+		t, err := scanToken(tx.QueryRowContext(ctx, selectTokens+` WHERE hash = $1`, hash))
+		if err != nil || !t.Usable(a.Enrolled) {
+			return err
+		}
+		a.Name, a.Tenant = cmp.Or(t.Agent, a.Name), t.Tenant
+		if t.Agent != "" {
+			err = spendOwn(ctx, tx, hash, a)
+		} else if err = spendShared(ctx, tx, hash, a); errors.Is(err, ErrNotFound) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `
-			UPDATE tokens SET cancelled_at = $1
-			WHERE agent = $2 AND serial < $3 AND used_key IS NULL AND cancelled_at IS NULL`,
-			now.UnixMilli(), agent, serial)
+		renewAt, err := renewalTime(ctx, tx, a)
 		if err != nil {
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `
-			INSERT INTO agents (name, tenant, enrolment, generation, pinned_key, enrolled_at)
-			VALUES ($1, $2, $3, 1, $4, $5)
+			INSERT INTO agents (name, tenant, enrolment, generation, pinned_key, enrolled_at, ca, renew_at)
+			VALUES ($1, $2, $3, 1, $4, $5, $6, $7)
 			ON CONFLICT (name) DO UPDATE SET
 				tenant = COALESCE(NULLIF(excluded.tenant, ''), agents.tenant),
 				enrolment = excluded.enrolment, generation = 1, pinned_key = excluded.pinned_key,
-				enrolled_at = excluded.enrolled_at, revoked_at = NULL`,
-			agent, tenant, enrolment, key, now.UnixMilli())
-		return err
+				enrolled_at = excluded.enrolled_at, ca = excluded.ca, renew_at = excluded.renew_at,
+				revoked_at = NULL, renewed_at = NULL, copied_at = NULL`,
+			a.Name, a.Tenant, a.Enrolment, a.Key, a.Enrolled.UnixMilli(), a.CA, renewAt)
+		if err != nil {
+			return err
+		}
+		return audit(ctx, tx, Event{Action: AgentEnrolled, Subject: a.Name, Enrolment: a.Enrolment, Detail: "token " + t.ID()})
 	}))
+}
+
+func spendOwn(ctx context.Context, tx *sql.Tx, hash string, a Agent) error {
+	if _, err := tx.ExecContext(ctx, `UPDATE tokens SET used = 1, used_key = $1 WHERE hash = $2`, a.Key, hash); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `
+		UPDATE tokens SET cancelled_at = $1
+		WHERE agent = $2 AND serial < (SELECT serial FROM tokens WHERE hash = $3) AND used_key IS NULL AND cancelled_at IS NULL`,
+		a.Enrolled.UnixMilli(), a.Name, hash)
+	return err
+}
+
+// spendShared fails with ErrNotFound if the name is not free.
+func spendShared(ctx context.Context, tx *sql.Tx, hash string, a Agent) error {
+	return mustAffect(tx.ExecContext(ctx, `
+		UPDATE tokens SET used = used + 1 WHERE hash = $1
+		AND NOT EXISTS (SELECT 1 FROM agents WHERE name = $2)
+		AND NOT EXISTS (SELECT 1 FROM tokens WHERE agent = $2 AND cancelled_at IS NULL AND expires_at > $3)`,
+		hash, a.Name, a.Enrolled.UnixMilli()))
 }

@@ -49,6 +49,8 @@ const (
 	TypeEnrolled
 	TypeAdvice
 	TypeSightings
+	TypeRenew // this and the next travel within a stream to RenewService
+	TypeRenewed
 )
 
 // Frames that belong to a stream, and are counted and replayed.
@@ -66,7 +68,7 @@ func (t Type) Counted() bool { return t&0x80 != 0 }
 var typeNames = map[Type]string{
 	TypeHello: "HELLO", TypeAttach: "ATTACH", TypeAck: "ACK", TypePing: "PING", TypePong: "PONG",
 	TypeGoAway: "GOAWAY", TypeEnrol: "ENROL", TypeEnrolled: "ENROLLED",
-	TypeAdvice: "ADVICE", TypeSightings: "SIGHTINGS",
+	TypeAdvice: "ADVICE", TypeSightings: "SIGHTINGS", TypeRenew: "RENEW", TypeRenewed: "RENEWED",
 	TypeOpen: "OPEN", TypeData: "DATA", TypeCredit: "CREDIT", TypeFin: "FIN", TypeReset: "RESET",
 }
 

@@ -45,7 +45,11 @@ type Hello struct {
 	// From the agent: the reason for leaving its last carrier, if it had one.
 	Reason string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	// From the gateway: its clock, in milliseconds since 1970. Only for diagnosis.
-	TimeMs        int64 `protobuf:"varint,9,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	TimeMs int64 `protobuf:"varint,9,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	// From the agent: a random number that tells its process from any other with
+	// the same key, and whether that process has had a link before.
+	Run           uint64 `protobuf:"fixed64,10,opt,name=run,proto3" json:"run,omitempty"`
+	Returning     bool   `protobuf:"varint,11,opt,name=returning,proto3" json:"returning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -141,6 +145,20 @@ func (x *Hello) GetTimeMs() int64 {
 		return x.TimeMs
 	}
 	return 0
+}
+
+func (x *Hello) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Hello) GetReturning() bool {
+	if x != nil {
+		return x.Returning
+	}
+	return false
 }
 
 // Attach commits a link to a carrier, in both directions.
@@ -324,8 +342,10 @@ func (x *Failure) GetRetryAfterMs() uint32 {
 
 // Enrol asks for the key in the client's TLS certificate to be pinned.
 type Enrol struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Secret        []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The name that the agent would like. Only a fleet's token heeds it.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,12 +387,21 @@ func (x *Enrol) GetSecret() []byte {
 	return nil
 }
 
+func (x *Enrol) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // Enrolled answers Enrol.
 type Enrolled struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Agent string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The agent's certificate, in DER.
-	Certificate   []byte `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Certificate []byte `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// The certificates of the CAs in service, newest first.
+	Issuers       [][]byte `protobuf:"bytes,3,rep,name=issuers,proto3" json:"issuers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,11 +450,18 @@ func (x *Enrolled) GetCertificate() []byte {
 	return nil
 }
 
+func (x *Enrolled) GetIssuers() [][]byte {
+	if x != nil {
+		return x.Issuers
+	}
+	return nil
+}
+
 var File_internal_wire_wire_proto protoreflect.FileDescriptor
 
 const file_internal_wire_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xf1\x01\n" +
+	"\x18internal/wire/wire.proto\x12\rholdfast.wire\"\xa1\x02\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\"\n" +
 	"\fcapabilities\x18\x02 \x03(\tR\fcapabilities\x12\x12\n" +
@@ -435,7 +471,10 @@ const file_internal_wire_wire_proto_rawDesc = "" +
 	"\adialled\x18\x06 \x01(\tR\adialled\x12\x19\n" +
 	"\bgrace_ms\x18\a \x01(\rR\agraceMs\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12\x17\n" +
-	"\atime_ms\x18\t \x01(\x03R\x06timeMs\"[\n" +
+	"\atime_ms\x18\t \x01(\x03R\x06timeMs\x12\x10\n" +
+	"\x03run\x18\n" +
+	" \x01(\x06R\x03run\x12\x1c\n" +
+	"\treturning\x18\v \x01(\bR\treturning\"[\n" +
 	"\x06Attach\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -448,12 +487,14 @@ const file_internal_wire_wire_proto_rawDesc = "" +
 	"\aFailure\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12$\n" +
-	"\x0eretry_after_ms\x18\x03 \x01(\rR\fretryAfterMs\"\x1f\n" +
+	"\x0eretry_after_ms\x18\x03 \x01(\rR\fretryAfterMs\"3\n" +
 	"\x05Enrol\x12\x16\n" +
-	"\x06secret\x18\x01 \x01(\fR\x06secret\"B\n" +
+	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\\\n" +
 	"\bEnrolled\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12 \n" +
-	"\vcertificate\x18\x02 \x01(\fR\vcertificateB1Z/github.com/holdfast/holdfast/internal/wireb\x06proto3"
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x18\n" +
+	"\aissuers\x18\x03 \x03(\fR\aissuersB1Z/github.com/holdfast/holdfast/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_wire_proto_rawDescOnce sync.Once

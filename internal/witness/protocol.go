@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/netip"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/pin"
 )
 
 // ALPN names the protocol between witnesses and the gateway. The client shows no
@@ -45,6 +47,8 @@ type Report struct {
 	// source, and proves nothing.
 	Listen   netip.AddrPort `json:"listen"`
 	Software string         `json:"software"`
+	// Pin is the one by which it knows the gateway.
+	Pin pin.Pin `json:"pin,omitzero"`
 	// Age is how long ago the round began. Clocks need not agree.
 	Age time.Duration `json:"age"`
 	// Self is the probe of its own listener, and Mesh those of other edges.

@@ -78,11 +78,11 @@ func (c *doctorCmd) prepare(ctx context.Context, result *checkup) (cfg doctor.Co
 		return cfg, err
 	}
 	way := c.askAgent(ctx, result)
-	cfg = doctor.Config{Dir: c.Dir, Name: way.Name, Pins: []pin.Pin{way.Pin}}
+	cfg = doctor.Config{Dir: c.Dir, Name: way.Name, Pins: way.Pins}
 	switch {
 	case creds.Key != nil:
 		cert := creds.TLS()
-		cfg.Name, cfg.Pins, cfg.Certificate = cmp.Or(way.Name, creds.Name), []pin.Pin{creds.Pin}, &cert
+		cfg.Name, cfg.Pins, cfg.Certificate = cmp.Or(way.Name, creds.Name), creds.Pins, &cert
 	case c.TokenFile != "":
 		text, err := readToken(c.TokenFile)
 		if err != nil {

@@ -8,13 +8,6 @@ CREATE TABLE audit (
     enrolment TEXT NOT NULL
 );
 
--- One row, whose lock puts the entries in the order of their commits.
-CREATE TABLE audit_serial (
-    one    INTEGER PRIMARY KEY CHECK (one = 1),
-    serial BIGINT NOT NULL
-);
-INSERT INTO audit_serial (one, serial) VALUES (1, 0);
-
 -- The CAs in service. While there is no row, the one in the state directory's
 -- files is the only one, and has the serial 1.
 CREATE TABLE cas (
@@ -30,10 +23,8 @@ CREATE TABLE edge_pins (
     pin  TEXT NOT NULL
 );
 
--- ca is the newest CA that the agent is known to trust, and token the hash of
--- the one with which it enrolled.
+-- ca is the newest CA that the agent is known to trust.
 ALTER TABLE agents ADD COLUMN ca BIGINT NOT NULL DEFAULT 1;
-ALTER TABLE agents ADD COLUMN token TEXT NOT NULL DEFAULT '';
 ALTER TABLE agents ADD COLUMN renew_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE agents ADD COLUMN renewed_at BIGINT;
 ALTER TABLE agents ADD COLUMN copied_at BIGINT;
