@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -30,12 +32,12 @@ const (
 // A tunnel is a site with a service exposed in each direction.
 type tunnel struct {
 	*rig.Site
-	t       *testing.T
+	t       testing.TB
 	gateway *rig.Daemon
 	agent   *rig.Agent
 }
 
-func startTunnel(t *testing.T, haproxy bool, gatewayFlags ...string) *tunnel {
+func startTunnel(t testing.TB, haproxy bool, gatewayFlags ...string) *tunnel {
 	t.Helper()
 	tn := &tunnel{Site: rig.NewSite(t, 3), t: t}
 	tn.gateway = tn.StartGateway(append(gatewayFlags, "--expose", "up="+gatewayBackend)...)
@@ -81,7 +83,7 @@ func (tn *tunnel) pair(entrance, backend string) (client, server *net.TCPConn) {
 	return client, server
 }
 
-func passBytes(t *testing.T, from io.Writer, to io.Reader, text string) {
+func passBytes(t testing.TB, from io.Writer, to io.Reader, text string) {
 	t.Helper()
 	if _, err := io.WriteString(from, text); err != nil {
 		t.Fatal(err)
@@ -212,7 +214,7 @@ func TestNoProgramReadsEOFWhenADaemonDies(t *testing.T) {
 			}
 			ln := tn.Listen(agentBackend)
 			connect := tn.Holdfast("connect", "--dir", tn.Dir, "acme", "down")
-			connect.Stdin = endlessSilence(t)
+			connect.Stdin, _ = openInput(t)
 			stdio := connect.Start()
 			backend, err := ln.Accept()
 			if err != nil {
@@ -252,8 +254,8 @@ func TestConnectCarriesStandardInputToItsEnd(t *testing.T) {
 	}
 }
 
-// endlessSilence returns a standard input that stays open.
-func endlessSilence(t *testing.T) *os.File {
+// openInput returns a standard input that stays open, and its other end.
+func openInput(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
@@ -262,5 +264,67 @@ func endlessSilence(t *testing.T) *os.File {
 		r.Close()
 		w.Close()
 	})
-	return r
+	return r, w
+}
+
+func TestStreamsAndCarriersLeaveNoDescriptorOrGoroutineBehind(t *testing.T) {
+	t.Parallel()
+	tn := startTunnel(t, false, "--admin", adminAddr)
+	daemons := []*rig.Daemon{tn.gateway, tn.agent.Daemon}
+	held := func() (counts [3]int) {
+		for i, d := range daemons {
+			fds, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", d.Pid()))
+			for _, fd := range fds {
+				if target, _ := os.Readlink(fd); strings.HasPrefix(target, "socket:") {
+					counts[i]++
+				}
+			}
+		}
+		counts[2] = int(metricOf(t, tn.Site, "go_goroutines"))
+		return counts
+	}
+	round := func() {
+		for _, way := range bothDirections {
+			for i := range 20 {
+				client, server := tn.pair(way[0], way[1])
+				_ = client.SetLinger(i % 2)
+				client.Close()
+				server.Close()
+			}
+		}
+		tn.agent.KillEdge()
+	}
+	round()
+	before := held()
+	for range 4 {
+		round()
+	}
+	rig.Eventually(t, fmt.Sprint("sockets and goroutines to fall to ", before), func() bool {
+		now := held()
+		return now[0] <= before[0] && now[1] <= before[1] && now[2] <= before[2]
+	})
+	rig.Eventually(t, "no stream to be open", func() bool { return metricOf(t, tn.Site, "holdfast_gateway_streams") == 0 })
+}
+
+// BenchmarkPauseAfterKill reports the longest wait for an echo around a SIGKILL
+// of the edge in use.
+func BenchmarkPauseAfterKill(b *testing.B) {
+	tn := startTunnel(b, false)
+	client, server := tn.pair(upEntrance, gatewayBackend)
+	go io.Copy(server, server) //nolint:errcheck // the client fails if this does
+	var pauses []time.Duration
+	for b.Loop() {
+		edge := tn.agent.WaitConnected()
+		passBytes(b, client, client, "before")
+		start := time.Now()
+		tn.Edges[edge].Kill()
+		passBytes(b, client, client, "after")
+		pauses = append(pauses, time.Since(start))
+		tn.Edges[edge].Restart().WaitPort(edge)
+		time.Sleep(time.Second) // an agent that loses carriers faster than this slows down
+	}
+	slices.Sort(pauses)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(pauses[len(pauses)/2].Seconds()*1000, "median-ms")
+	b.ReportMetric(pauses[len(pauses)-1].Seconds()*1000, "max-ms")
 }
