@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -67,12 +68,13 @@ func TestTheDemoLosesNothing(t *testing.T) {
 
 func TestTheDemoStaysAndCarriesAServiceOfTheUsers(t *testing.T) {
 	t.Parallel()
-	backend := startGreeter(t, "mine")
-	demo := rig.Holdfast(t, "demo", "--stay", "--expose", "mine="+backend).Start()
+	mine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "mine") }))
+	defer mine.Close()
+	demo := rig.Holdfast(t, "demo", "--stay", "--expose", "mine="+mine.Listener.Addr().String()).Start()
 	rig.Eventually(t, "commands to try", func() bool { return strings.Contains(demo.Stdout(), "Kill an edge") })
 	entrance := regexp.MustCompile(`Connect to (\S+)`).FindStringSubmatch(demo.Stdout())[1]
-	if _, err := greetThrough(t, nil, entrance); err != nil {
-		t.Error(err)
+	if got := rig.Command(t, "curl", "--silent", "--noproxy", "*", entrance).Output(); got != "mine" {
+		t.Errorf("curl got %q", got)
 	}
 	dir := regexp.MustCompile(`agents list --dir (\S+)`).FindStringSubmatch(demo.Stdout())[1]
 	if r := demo.Stop(); r.Status != 0 {

@@ -2,10 +2,12 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 
@@ -153,10 +155,17 @@ func (h *Host) SetHosts(text string) {
 // Listen gives the test a TCP listener on the host.
 func (h *Host) Listen(addr string) (ln net.Listener) {
 	h.tb.Helper()
-	check(h.tb, h.do(func() (err error) {
-		ln, err = sock.Listen(h.tb.Context(), addr)
-		return err
-	}))
+	var err error
+	// A listener that was just closed lives on in any child that another test
+	// has forked, until that child calls exec.
+	Eventually(h.tb, addr+" to be free", func() bool {
+		err = h.do(func() (err error) {
+			ln, err = sock.Listen(h.tb.Context(), addr)
+			return err
+		})
+		return !errors.Is(err, syscall.EADDRINUSE)
+	})
+	check(h.tb, err)
 	h.tb.Cleanup(func() { ln.Close() })
 	return ln
 }
