@@ -71,13 +71,16 @@ async function update(url, form) {
   if (form) announce(page?.querySelector("#notice p") ?? unanswered());
   if (turn !== latest) return;
 
-  if (page) {
+  const fresh = page !== null && reply.status < 500;
+  if (fresh) {
     patch(main, page.getElementById("main"));
     updated = new Date();
-  } else if (lost.hidden) {
-    lost.textContent = `The gateway does not answer. This is how things stood at ${updated.toLocaleTimeString()}.`;
+  } else {
+    const cause = page?.getElementById("cause").textContent ?? "The gateway does not answer.";
+    const text = `${cause} This is how things stood at ${updated.toLocaleTimeString()}.`;
+    if (lost.textContent !== text) lost.textContent = text; // or a screen reader repeats it
   }
-  lost.hidden = Boolean(page);
+  lost.hidden = fresh;
   showState();
   nextRefresh = setTimeout(refresh, refreshEvery);
 }
