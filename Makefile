@@ -1,5 +1,5 @@
 # Debian packages that the tests run.
-PACKAGES := curl dnsmasq-base haproxy iproute2 iptables knot libnginx-mod-stream \
+PACKAGES := chromium curl dnsmasq-base haproxy iproute2 iptables knot libnginx-mod-stream \
 	microsocks nftables nginx openssh-client openssh-server postgresql python3-aiosmtpd strace tinyproxy-bin
 
 LINT_VERSION := 2.15.0

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/netip"
 	"path/filepath"
@@ -37,9 +38,19 @@ func (g *Gateway) startAdmin() error {
 	}
 	server.Handle("GET /api/v1/connections/{source}", http.HandlerFunc(g.serveConnection))
 	g.mountMessages(server)
+	g.mountDashboard(server)
+	g.admin = server
 	g.log.Info("admin server listening", "addr", server.Addr())
 	g.run(server.Serve)
 	return nil
+}
+
+// AdminAddr returns the address that Config.Admin led to, or nil without one.
+func (g *Gateway) AdminAddr() net.Addr {
+	if g.admin == nil {
+		return nil
+	}
+	return g.admin.Addr()
 }
 
 func loadAdminToken(path string) (string, error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/names"
 )
@@ -42,13 +43,19 @@ type Config struct {
 	ProbeInterval time.Duration
 	// Site is where the gateway is. It casts one vote with the edges there.
 	Site string
+	// Resolver is asked whether DNS agrees with each route's rotation. Nil means
+	// the system's.
+	Resolver edgedial.Resolver
 	// Followers is for the holdfast command, and no part of the stable API. It
 	// brings DNS providers and alerts, whose libraries other programs are spared.
 	Followers []monitor.Follower
 
-	// Admin, if set, is an address on which to serve metrics, health and the
-	// admin API. The API's token is in the file admin.token in Dir.
+	// Admin, if set, is an address on which to serve metrics, health, the
+	// dashboard and the admin API. Their token is in the file admin.token in Dir.
 	Admin string
+	// AdminHosts are the names under which browsers may open the dashboard,
+	// besides localhost, IP addresses and the host in Admin.
+	AdminHosts []string
 	// AccessLog, if set, gets a JSON line for each finished or failed handshake.
 	AccessLog io.Writer
 	// Logger may be nil.
@@ -91,6 +98,12 @@ func (c Config) complete() (Config, error) {
 		return c, invalid("the drain time must not be negative")
 	case c.AdmissionRate < 0 || c.AgentStreams < 0 || c.TenantStreams < 0:
 		return c, invalid("the admission rate and the caps on streams must not be negative")
+	}
+
+	for _, host := range c.AdminHosts {
+		if _, err := names.Host(host); err != nil {
+			return c, fmt.Errorf("the dashboard's name: %w", err)
+		}
 	}
 
 	caps := make(map[string]ServiceCap, len(c.ServiceCaps))

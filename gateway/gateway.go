@@ -21,6 +21,7 @@ import (
 	"sync"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/link"
@@ -51,6 +52,7 @@ type Gateway struct {
 	caps     caps
 	inner    innerConns
 	control  *control.Server
+	admin    *admin.Server
 	metrics  *metrics
 	mail     *mailbox.Mailbox
 	webhook  *webhook.Webhook

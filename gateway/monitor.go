@@ -29,7 +29,8 @@ func (c Config) checkMonitor() error {
 func (g *Gateway) prepareMonitor() {
 	g.monitor = monitor.New(monitor.Config{
 		Store: g.inst.Store(), Pins: g.inst.Pins, Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
-		SavePin: g.inst.Store().SetEdgePin,
+		Resolver: g.cfg.Resolver,
+		SavePin:  g.inst.Store().SetEdgePin,
 	})
 	g.startMonitor = sync.OnceFunc(func() {
 		g.tasks.Go(func() { g.monitor.Run(g.ctx) })

@@ -11,7 +11,7 @@ import (
 )
 
 type demoCmd struct {
-	Stay   bool             `help:"Keep running afterwards, and print commands to try."`
+	Stay   bool             `help:"Keep running afterwards, and print the dashboard's address and commands to try."`
 	Expose []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Have the agent expose a service of your own. Implies --stay."`
 }
 
@@ -52,15 +52,19 @@ func (c *demoCmd) stay(ctx context.Context, env *shell.Env, w *demo.World, kille
 	if err := killed.Start(); err != nil {
 		return err
 	}
+	dashboard, err := w.Dashboard()
+	if err != nil {
+		return err
+	}
 	self := "holdfast"
 	if path, err := os.Executable(); err == nil {
 		self = shellWord(path)
 	}
 	gw, agent := shellWord(w.GatewayDir), shellWord(w.AgentDir)
-	try := fmt.Sprintf("\nStill running, until Ctrl-C. In another terminal, try:\n\n"+
+	try := fmt.Sprintf("\nStill running, until Ctrl-C. The dashboard is at\n\n  %[6]s\n\nIn another terminal, try:\n\n"+
 		"  %[1]s status --dir %[3]s\n  %[1]s agents list --dir %[2]s\n  %[1]s edges list --dir %[2]s\n"+
 		"  %[1]s connect --dir %[2]s %[4]s %[5]s\n",
-		self, gw, agent, demo.AgentName, demo.EchoService)
+		self, gw, agent, demo.AgentName, demo.EchoService, dashboard)
 	for _, e := range c.Expose {
 		addr, err := w.Carry(e.Name, e.Addr)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/holdfast/holdfast/internal/monitor"
+	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/rig/browser"
 	"github.com/holdfast/holdfast/internal/verdict"
@@ -48,8 +49,13 @@ const illegible = `(() => {
 	}).map((e) => e.innerText);
 })()`
 
+// overflowing lists the boxes that cannot hold their contents, and may not scroll.
+const overflowing = `[...document.querySelectorAll("html, article, figure, dl, .load, .panel:not(.scroll)")]
+	.filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.id || e.className || e.tagName)`
+
 func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
 	s := newStage(t)
+	s.change(func(next *monitor.Snapshot) { next.Edges[4].Site = strings.Repeat("w", names.MaxLength) })
 	tab := s.open(t, "/")
 	for _, page := range []struct {
 		name, path string
@@ -79,8 +85,8 @@ func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
 			if texts := tab.Eval(illegible); texts != "" {
 				t.Errorf("%s, %s: too little contrast: %s", page.name, screen.name, texts)
 			}
-			if excess := tab.Eval("document.documentElement.scrollWidth - document.documentElement.clientWidth"); excess != "0" {
-				t.Errorf("%s, %s: %s pixels too wide", page.name, screen.name, excess)
+			if boxes := tab.Eval(overflowing); boxes != "" {
+				t.Errorf("%s, %s: too wide: %s", page.name, screen.name, boxes)
 			}
 			grounds[tab.Eval("getComputedStyle(document.body).backgroundColor")] = true
 		}

@@ -20,8 +20,8 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-// Gateway is what the dashboard shows and controls. A change is in every
-// Snapshot that is taken after its method has returned.
+// Gateway is what the dashboard shows and controls. A change shows in the next
+// Snapshot, or fails with [store.ErrNotFound] or a [*store.LastEdgeError].
 type Gateway interface {
 	Snapshot() *monitor.Snapshot
 	SetVerifier(ctx context.Context, edge string, verifier bool) error

@@ -24,10 +24,10 @@ func (v visit) Via(address netip.AddrPort) via {
 	return via{Address: address}
 }
 
-// StateOf returns the state of the named edge.
-func (v visit) StateOf(edge string) verdict.State {
+// VerdictOf returns the verdict on the named edge.
+func (v visit) VerdictOf(edge string) verdict.Verdict {
 	e, _ := v.Edge(edge)
-	return e.State
+	return e.Verdict
 }
 
 // edgesView is the front page.

@@ -50,6 +50,11 @@ func (b *Mailbox) DeadLetters(ctx context.Context, visit func(DeadLetter) error)
 // Totals returns how many messages are stored.
 func (b *Mailbox) Totals(ctx context.Context) (store.Totals, error) { return b.store.Totals(ctx) }
 
+// TotalsOf returns how many are stored for, and from, one peer.
+func (b *Mailbox) TotalsOf(ctx context.Context, agent string) (store.Totals, error) {
+	return b.store.TotalsOf(ctx, agent)
+}
+
 // amend works in pieces, so that a long list holds up no other change.
 func (b *Mailbox) amend(ctx context.Context, ids []string, dead bool, change func(*store.MailTx, store.Letter)) (changed []store.Letter, unknown []string, err error) {
 	for ids := range slices.Chunk(ids, maxWindow) {

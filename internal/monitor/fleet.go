@@ -125,6 +125,26 @@ func (s *Seat) Probed(sightings *wire.Sightings) {
 	s.tally(+1)
 }
 
+// Reached says whether each edge, by name, answered a connected agent's latest
+// attempt on it.
+func (m *Monitor) Reached(agent string) map[string]bool {
+	f := &m.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	reached := make(map[string]bool)
+	for s := range f.seats {
+		if s.peer.Agent != agent {
+			continue
+		}
+		for _, e := range f.snapshot.Edges {
+			if answered, tried := s.probes[e.Addresses[0]]; tried {
+				reached[e.Name] = answered
+			}
+		}
+	}
+	return reached
+}
+
 func listedIn(list []netip.AddrPort) func(netip.AddrPort) bool {
 	return func(address netip.AddrPort) bool { return slices.Contains(list, address) }
 }

@@ -253,6 +253,16 @@ func (m *Mail) Totals(ctx context.Context) (t Totals, err error) {
 	return t, err
 }
 
+// TotalsOf is like Totals for one peer.
+func (m *Mail) TotalsOf(ctx context.Context, agent string) (t Totals, err error) {
+	err = m.query(ctx, into(&t.Queued, &t.Waiting, &t.Dead), `SELECT
+		(SELECT coalesce(sum(outbox_messages), 0) FROM mail_peers WHERE agent = $1),
+		(SELECT coalesce(sum(messages), 0) FROM inbox_lanes WHERE agent = $1),
+		(SELECT count(*) FROM inbox WHERE agent = $1 AND dead <> '')`, agent)
+	t.Waiting -= t.Dead
+	return t, err
+}
+
 // Setting returns the value of a setting, or "".
 func (m *Mail) Setting(ctx context.Context, name string) (value string, err error) {
 	err = m.query(ctx, into(&value), `SELECT value FROM settings WHERE name = $1`, name)

@@ -3,11 +3,13 @@
 package demo
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -30,8 +32,9 @@ const (
 	publicHost = "edges.demo.test"
 	edgeCount  = 3
 	anyPort    = "127.0.0.1:0"
-	// failback is short enough to watch.
-	failback = 10 * time.Second
+	// These are short enough to watch.
+	failback      = 10 * time.Second
+	probeInterval = time.Second
 )
 
 // A World is a running installation.
@@ -65,7 +68,9 @@ func (w *World) startGateway() error {
 		return err
 	}
 	if err = w.install(ln.Addr().String()); err == nil {
-		w.gateway, err = gateway.Open(gateway.Config{Dir: w.GatewayDir})
+		w.gateway, err = gateway.Open(gateway.Config{
+			Dir: w.GatewayDir, Admin: anyPort, ProbeInterval: probeInterval, Resolver: records(w.Edges),
+		})
 	}
 	if err != nil {
 		ln.Close()
@@ -126,6 +131,12 @@ func (w *World) startAgent() error {
 		}
 	})
 	return nil
+}
+
+// Dashboard returns an address that opens the dashboard and signs in.
+func (w *World) Dashboard() (string, error) {
+	token, err := os.ReadFile(filepath.Join(w.GatewayDir, "admin.token"))
+	return fmt.Sprintf("http://%s/#token=%s", w.gateway.AdminAddr(), bytes.TrimSpace(token)), err
 }
 
 // Carry exposes addr on the agent, and returns a local address that leads to it
