@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/cli/shell"
@@ -16,6 +17,7 @@ import (
 type agentsCmd struct {
 	List   agentsListCmd   `cmd:"" help:"List the enrolled agents."`
 	Show   agentsShowCmd   `cmd:"" help:"Show one agent, with its recent moves."`
+	Renew  agentsRenewCmd  `cmd:"" help:"Have an agent replace its key ahead of time."`
 	Revoke agentsRevokeCmd `cmd:"" help:"Shut an agent out, and cancel its unused tokens."`
 }
 
@@ -66,13 +68,16 @@ func (c *agentsListCmd) agents(ctx context.Context, env *shell.Env) ([]gateway.A
 const gatewayStopped = "warning: the gateway is not running"
 
 func offlineAgent(a store.Agent) gateway.AgentStatus {
-	return gateway.AgentStatus{Name: a.Name, Tenant: a.Tenant, Enrolled: a.Enrolled, Revoked: a.Revoked}
+	return gateway.AgentStatus{Name: a.Name, Tenant: a.Tenant, Enrolled: a.Enrolled, Revoked: a.Revoked, Renewed: a.Renewed, Copied: a.Flagged(time.Now())}
 }
 
 func agentState(a gateway.AgentStatus) string {
 	switch {
 	case !a.Revoked.IsZero():
 		return "revoked"
+	case a.Copied:
+		a.Copied = false
+		return agentState(a) + ", copied"
 	case a.Online:
 		return "online"
 	case a.Reason != "":
@@ -110,7 +115,7 @@ func (c *agentsShowCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 
 	rows := [][]string{
-		{"agent", a.Name}, {"tenant", a.Tenant}, {"enrolled", shell.Ago(a.Enrolled)},
+		{"agent", a.Name}, {"tenant", a.Tenant}, {"enrolled", shell.Ago(a.Enrolled)}, {"key renewed", shell.Ago(a.Renewed)},
 		{"state", agentState(a)}, {"since", shell.Ago(a.Since)}, {"version", a.Version},
 		{"edge", shell.Addr(a.Edge)}, {"claimed", shell.Addr(a.Claimed)}, {"measured", shell.Addr(a.Measured)},
 		{"sni", a.SNI}, {"ja3", a.JA3}, {"ja4", a.JA4}, {"streams", strconv.Itoa(a.Streams)},

@@ -12,10 +12,17 @@ type commands struct {
 
 	// Setting up.
 	Init  initCmd  `cmd:"" help:"Set up a gateway's state directory."`
-	Token tokenCmd `cmd:"" help:"Print a token with which one agent can enrol."`
+	Token tokenCmd `cmd:"" help:"Print a token with which an agent, or a fleet, can enrol."`
 	Pin   pinCmd   `cmd:"" help:"Print the CA's public pin."`
 	Edges edgesCmd `cmd:"" help:"Register, list and remove edges."`
 	DB    dbCmd    `cmd:"" name:"db" help:"Move from SQLite to PostgreSQL."`
+
+	// Identities.
+	Tokens  tokensCmd  `cmd:"" help:"List and revoke tokens."`
+	CA      caCmd      `cmd:"" name:"ca" help:"Rotate, list and retire CAs."`
+	Audit   auditCmd   `cmd:"" help:"Print the log of enrolments, revocations and other changes."`
+	Backup  backupCmd  `cmd:"" help:"Write the installation to one file, even while it runs."`
+	Restore restoreCmd `cmd:"" help:"Verify a backup and set up a state directory from it."`
 
 	// The gateway's host.
 	Gateway  gatewayCmd  `cmd:"" help:"Run the gateway."`

@@ -15,13 +15,17 @@ import (
 
 type tokenCmd struct {
 	shell.DirFlag
-	Agent  string        `arg:"" help:"The agent's name. If it is enrolled already, using the token replaces its key."`
+	Agent  string        `arg:"" optional:"" help:"The agent's name. If it is enrolled already, using the token replaces its key."`
+	Uses   int           `placeholder:"N" help:"In place of a name: let this many agents enrol, each under a free name that it proposes."`
 	TTL    time.Duration `default:"1h" help:"How long the token can wait to be used."`
 	Tenant string        `placeholder:"NAME" help:"The tenant that the agent belongs to."`
 	Route  string        `placeholder:"HOST" help:"The host that the agent dials, if not the public name's."`
 }
 
 func (c *tokenCmd) Run(ctx context.Context, env *shell.Env) error {
+	if c.Agent == "" && c.Uses == 0 {
+		return shell.Usage(errors.New("a token needs an agent's name, or --uses with the size of a fleet"))
+	}
 	if c.TTL <= 0 {
 		return shell.Usage(errors.New("--ttl must be positive, as in 30m or 24h"))
 	}
@@ -34,7 +38,7 @@ func (c *tokenCmd) Run(ctx context.Context, env *shell.Env) error {
 	if err != nil {
 		return err
 	}
-	token, err := in.NewToken(ctx, installation.TokenSpec{Agent: c.Agent, Tenant: c.Tenant, Route: c.Route, TTL: c.TTL})
+	token, err := in.NewToken(ctx, installation.TokenSpec{Agent: c.Agent, Uses: c.Uses, Tenant: c.Tenant, Route: c.Route, TTL: c.TTL})
 	if err != nil {
 		return usageIfInvalid(err)
 	}

@@ -69,6 +69,7 @@ func (s Settings) normalised() (_ Settings, err error) {
 
 // Installation is an open state directory. It is safe for concurrent use.
 type Installation struct {
+	dir        string
 	db         *store.Gateway
 	settings   Settings
 	host, port string // of settings.Name
@@ -150,7 +151,7 @@ func Open(ctx context.Context, dir string) (*Installation, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &Installation{db: db, settings: settings}
+	in := &Installation{dir: dir, db: db, settings: settings}
 	if err := in.loadIdentity(ctx, dir); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("load the gateway's identity: %w", err)

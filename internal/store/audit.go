@@ -24,6 +24,7 @@ const (
 	CARetired      Action = "ca.retired"
 	EdgeAdded      Action = "edge.added"
 	EdgeChanged    Action = "edge.changed"
+	EdgeDrained    Action = "edge.drained"
 	EdgeRemoved    Action = "edge.removed"
 	BackupTaken    Action = "backup.taken"
 	BackupRestored Action = "backup.restored"

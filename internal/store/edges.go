@@ -61,8 +61,16 @@ func (g *Gateway) AddEdge(ctx context.Context, e Edge) error {
 		if err != nil {
 			return err
 		}
-		return insertParts(ctx, tx, e)
+		if err := insertParts(ctx, tx, e); err != nil {
+			return err
+		}
+		return audit(ctx, tx, e.event(EdgeAdded))
 	}))
+}
+
+func (e Edge) event(action Action) Event {
+	return Event{Action: action, Subject: e.Name, Detail: fmt.Sprintf("addresses %v, sources %v, routes %v, site %q, verifier %t, header %s",
+		e.Addresses, e.Sources, e.Routes, e.Site, e.Verifier, e.ProxyHeader)}
 }
 
 // UpdateEdge replaces the edge of e's name, or fails with [ErrNotFound] or
@@ -86,7 +94,10 @@ func (g *Gateway) UpdateEdge(ctx context.Context, e Edge) error {
 				return err
 			}
 		}
-		return insertParts(ctx, tx, e)
+		if err := insertParts(ctx, tx, e); err != nil {
+			return err
+		}
+		return audit(ctx, tx, e.event(EdgeChanged))
 	}))
 }
 
@@ -125,7 +136,10 @@ func claimAddress(ctx context.Context, tx *sql.Tx, edge string, address netip.Ad
 // RemoveEdge forgets the edge of that name, or fails with [ErrNotFound].
 func (g *Gateway) RemoveEdge(ctx context.Context, name string) error {
 	return failed("remove edge "+name, g.Write(ctx, func(tx *sql.Tx) error {
-		return mustAffect(tx.ExecContext(ctx, `DELETE FROM edges WHERE name = $1`, name))
+		if err := mustAffect(tx.ExecContext(ctx, `DELETE FROM edges WHERE name = $1`, name)); err != nil {
+			return err
+		}
+		return audit(ctx, tx, Event{Action: EdgeRemoved, Subject: name})
 	}))
 }
 

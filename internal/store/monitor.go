@@ -36,8 +36,11 @@ func (g *Gateway) SetDrain(ctx context.Context, edge string, d Drain) error {
 			return err
 		}
 		err := mustAffect(tx.ExecContext(ctx, `UPDATE edges SET drain_from = $2, drain_until = $3 WHERE name = $1`, edge, from, until))
-		if err != nil || d.IsZero() {
+		if err != nil {
 			return err
+		}
+		if d.IsZero() {
+			return audit(ctx, tx, Event{Action: EdgeChanged, Subject: edge, Detail: "back in service"})
 		}
 		var deserted sql.NullString
 		err = tx.QueryRowContext(ctx, `
@@ -46,10 +49,13 @@ func (g *Gateway) SetDrain(ctx context.Context, edge string, d Drain) error {
 				JOIN edges ON edges.name = edge_routes.edge
 				JOIN edge_addresses ON edge_addresses.edge = edges.name
 				WHERE drain_from IS NULL AND proven)`, edge).Scan(&deserted)
-		if err == nil && deserted.Valid {
+		if err != nil {
+			return err
+		}
+		if deserted.Valid {
 			return &LastEdgeError{Route: deserted.String}
 		}
-		return err
+		return audit(ctx, tx, Event{Action: EdgeDrained, Subject: edge, Detail: "over " + d.Until.Sub(d.From).String()})
 	}))
 }
 

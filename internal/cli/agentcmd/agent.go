@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/internal/bridge"
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -24,6 +25,7 @@ import (
 type agentCmd struct {
 	shell.DirFlag
 	TokenFile        string           `placeholder:"FILE" help:"File with a token from \"holdfast token\". Needed only to enrol."`
+	Name             string           `help:"The name to propose if the token is a fleet's. The default is the host's."`
 	Expose           []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let the gateway open streams to this TCP service."`
 	Forward          []shell.Forward  `placeholder:"ADDR=NAME" help:"Listen here, and carry each connection to the gateway's service of that name."`
 	FailbackInterval time.Duration    `default:"5m" help:"Longest wait between two looks for a better edge."`
@@ -39,6 +41,9 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	if err := checkProxyFlag(c.Proxy); err != nil {
 		return err
+	}
+	if err := names.Agent(c.Name); c.Name != "" && err != nil {
+		return shell.Usage(fmt.Errorf("--name: %w", err))
 	}
 	if err := shell.CheckExposures(c.Expose); err != nil {
 		return err
@@ -102,7 +107,7 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 		return nil, unread
 	}
 	a, err := agent.Open(agent.Config{
-		Dir: c.Dir, Token: token, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log,
+		Dir: c.Dir, Token: token, Name: c.Name, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log,
 		OutboxQuota: int64(c.OutboxQuota), InboxQuota: int64(c.InboxQuota),
 	})
 	if holdfast.ReasonOf(err) != holdfast.BadToken || c.TokenFile == "" {
@@ -144,6 +149,8 @@ func hintToken(err error) error {
 	switch holdfast.ReasonOf(err) {
 	case holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired:
 		return shell.Hint(err, tokenAdvice)
+	case holdfast.NameTaken:
+		return shell.Hint(err, "propose another with --name, or use a token that is made for this name")
 	}
 	return err
 }
