@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -189,6 +190,11 @@ func (o *testOrigin) accept() arrival {
 		o.t.Fatalf("no connection reached the origin at %s", o.addr)
 		return arrival{}
 	}
+}
+
+// preferred returns the origin that a client on loopback is sent to first.
+func preferred(addrs ...string) string {
+	return tableOf(addrs...).choose(netip.MustParseAddr("127.0.0.1"), nil).addr.String()
 }
 
 // bothWays runs test from the client to the origin, and then the other way.

@@ -17,6 +17,8 @@ const (
 	copyBuffer = 32 << 10
 	// A flood of new connections must leave time for the existing ones.
 	acceptsPerTurn = 32
+	// Giving way to another loop takes two system calls, shared among this many.
+	acceptsInARow = 4
 	// Longer than the kernel's tick, so that no wait has to set a hardware timer.
 	greedyMillis = 10
 
@@ -38,6 +40,7 @@ type loop struct {
 	listener  socket // noSocket once the edge drains
 	listening bool   // the listener is in the epoll set
 	shared    bool   // with other loops
+	streak    int    // flows opened since it last gave way to them
 	greedy    bool   // other goroutines can do without this one's processor
 	spare     spare
 	stopped   bool
@@ -202,6 +205,7 @@ func (l *loop) accept() {
 			l.edge.log.Warn("cannot accept", "error", errno)
 			l.listen(false)
 		case l.edge.admit(client):
+			l.streak++
 			l.open(s, client)
 		default:
 			s.close()
@@ -209,7 +213,8 @@ func (l *loop) accept() {
 	}
 	// The kernel wakes the first idle loop in line. Go to the back, or one loop
 	// would end up with all the long-lived flows.
-	if l.shared && l.listening {
+	if l.shared && l.listening && l.streak >= acceptsInARow {
+		l.streak = 0
 		l.listen(false)
 		l.listen(true)
 	}

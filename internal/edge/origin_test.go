@@ -23,11 +23,6 @@ func tableOf(addrs ...string) *originTable {
 	return table
 }
 
-// preferred returns the origin that a client on loopback is sent to first.
-func preferred(addrs ...string) string {
-	return tableOf(addrs...).choose(netip.MustParseAddr("127.0.0.1"), nil).addr.String()
-}
-
 func TestClientsSpreadEvenlyAndOnlyThoseOfALostOriginMove(t *testing.T) {
 	table := tableOf("10.0.0.1:443", "10.0.0.2:443", "10.0.0.2:444", "[2001:db8::1]:443")
 	lost := table.active[0]
