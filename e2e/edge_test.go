@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -185,7 +186,7 @@ func TestEdgeThatIsKilledLeavesAResetNotAnEOF(t *testing.T) {
 
 // startCheckedGate starts a tlsgate that is there only to be checked. It must
 // have logged nothing by the end of the test.
-func startCheckedGate(t *testing.T) (*tlsgate.Listener, pin.Pin) {
+func startCheckedGate(t *testing.T) *tlsgate.Listener {
 	key, err := pki.NewKey()
 	if err != nil {
 		t.Fatal(err)
@@ -210,24 +211,32 @@ func startCheckedGate(t *testing.T) (*tlsgate.Listener, pin.Pin) {
 			t.Errorf("the origin logged:\n%s", &log)
 		}
 	})
-	return gate, ca.Pin()
+	return gate
 }
 
-func TestEdgeChecksAreSilentAtTheOriginAndHonourThePin(t *testing.T) {
+func TestEdgeChecksAreSilentAtTheOrigin(t *testing.T) {
 	t.Parallel()
-	gate, caPin := startCheckedGate(t)
+	gate := startCheckedGate(t)
 	origin := gate.Addr().String()
-	start := func(flags ...string) *loneEdge {
-		return startLoneEdge(t, nil, append(flags, "--origin", origin, "--check-interval", "500ms")...)
+	flags := []string{"--origin", origin, "--check-interval", "500ms"}
+	byTLS, byTCP := startLoneEdge(t, nil, flags...), startLoneEdge(t, nil, append(flags, "--check", "tcp")...)
+	rig.Eventually(t, "checks", func() bool { return gate.Stats().Probes >= 4 && gate.Stats().Empty >= 4 })
+	byTLS.wantMetric(1, `origin_up{origin=%q}`, origin)
+	byTCP.wantMetric(1, `origin_up{origin=%q}`, origin)
+}
+
+func TestEdgeChecksHonourThePin(t *testing.T) {
+	t.Parallel()
+	dir, origin, public := filepath.Join(t.TempDir(), "gateway"), rig.FreeAddr(t), rig.FreeAddr(t)
+	rig.Holdfast(t, "init", "--dir", dir, "--name", public).Output()
+	rig.Holdfast(t, "edges", "add", "--dir", dir, "a", public).Output()
+	rig.Holdfast(t, "gateway", "--dir", dir, "--listen", origin).Start().WaitLog("gateway listening")
+	start := func(pin string) *loneEdge {
+		return startLoneEdge(t, nil, "--origin", origin, "--check-interval", "1s", "--pin", pin)
 	}
-	content := []*loneEdge{start(), start("--pin", caPin.String()), start("--check", "tcp")}
-	start("--pin", pin.Pin{1}.String()).WaitLog(`"origin down".*pin`)
-	for _, e := range content {
-		e.wantMetric(1, `origin_up{origin=%q}`, origin)
-	}
-	if s := gate.Stats(); s.Probes < 3 || s.Empty == 0 || s.Failed > 0 {
-		t.Errorf("the origin counted %+v", s)
-	}
+	right := start(rig.Holdfast(t, "pin", "--dir", dir).Output())
+	start(pin.Pin{1}.String()).WaitLog(`"origin down".*pinned`)
+	right.wantMetric(1, `origin_up{origin=%q}`, origin)
 }
 
 func TestEdgeManualsHAProxyConfigurationPassesItsChecks(t *testing.T) {
@@ -238,7 +247,7 @@ func TestEdgeManualsHAProxyConfigurationPassesItsChecks(t *testing.T) {
 	}
 	_, config, _ := strings.Cut(string(manual), "```haproxy\n")
 	config, _, _ = strings.Cut(config, "```")
-	gate, _ := startCheckedGate(t)
+	gate := startCheckedGate(t)
 	config = strings.NewReplacer(
 		":::443 v4v6", rig.FreeAddr(t), "10.0.0.5:7443", gate.Addr().String(), "10.0.0.6:7443", rig.FreeAddr(t),
 		"maxconn 5000", "maxconn 100", "inter 2s", "inter 500ms",
