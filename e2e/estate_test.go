@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -146,9 +147,9 @@ func (e *estate) edgeInUse() *estateEdge {
 }
 
 // awaitRanking waits until every edge in DNS has been measured.
-func (e *estate) awaitRanking() agent.Status {
+func (e *estate) awaitRanking() {
 	e.tb.Helper()
-	return e.await("a ranking", func(s agent.Status) bool {
+	e.await("a ranking", func(s agent.Status) bool {
 		return len(s.Ranking) > 0 && s.Ranking[len(s.Ranking)-1].Handshake > 0
 	})
 }
@@ -233,7 +234,7 @@ func (f *trickle) read(conn net.Conn) {
 		}
 		f.received.Add(int64(n))
 		if err != nil {
-			if err != io.EOF && f.tb.Context().Err() == nil {
+			if !errors.Is(err, io.EOF) && f.tb.Context().Err() == nil {
 				f.tb.Errorf("the stream broke: %v", err)
 			}
 			return

@@ -42,6 +42,8 @@ func (c checkup) state() string {
 		return "running, but it does not answer"
 	case c.Status == nil:
 		return "not running"
+	case !c.Status.Connected && c.Status.Detail != "":
+		return stateText(*c.Status) + "; its last error: " + c.Status.Detail
 	}
 	return stateText(*c.Status)
 }
