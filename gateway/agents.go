@@ -29,6 +29,10 @@ type AgentStatus struct {
 	Since  time.Time       `json:"since,omitzero"`
 	Reason holdfast.Reason `json:"reason,omitempty"`
 
+	// Gateway is the peer address of the one that has its link, or had it last. It
+	// is empty unless there are several.
+	Gateway string `json:"gateway,omitempty"`
+
 	// These describe its latest carrier since the gateway started, as in
 	// [holdfast.Peer]. Edge and Version are the agent's own word.
 	Edge      netip.AddrPort `json:"edge"`
@@ -66,7 +70,7 @@ func (g *Gateway) Agents(ctx context.Context) ([]AgentStatus, error) {
 	for i, agent := range enrolled {
 		list[i] = g.roster.status(agent)
 	}
-	return list, nil
+	return g.withOthers(ctx, "", list), nil
 }
 
 // Agent returns one agent, or an error with the Reason UnknownAgent.
@@ -75,7 +79,7 @@ func (g *Gateway) Agent(ctx context.Context, name string) (AgentStatus, error) {
 	if err != nil {
 		return AgentStatus{}, err
 	}
-	return g.roster.status(agent), nil
+	return g.withOthers(ctx, name, []AgentStatus{g.roster.status(agent)})[0], nil
 }
 
 func (r *roster) status(agent store.Agent) AgentStatus {

@@ -50,6 +50,12 @@ type Config struct {
 	// brings DNS providers and alerts, whose libraries other programs are spared.
 	Followers []monitor.Follower
 
+	// PeerListen is where to listen for other gateways on the same PostgreSQL
+	// database. PeerAddress is the HOST:PORT at which they reach this one. It
+	// defaults to PeerListen or, if that names no host, to the address from which
+	// the database sees this gateway come.
+	PeerListen, PeerAddress string
+
 	// Admin, if set, is an address on which to serve metrics, health, the
 	// dashboard and the admin API. Their token is in the file admin.token in Dir.
 	Admin string
@@ -118,7 +124,7 @@ func (c Config) complete() (Config, error) {
 		caps[name] = limit
 	}
 	c.ServiceCaps = caps
-	return c, cmp.Or(c.checkMonitor(), c.Messages.check())
+	return c, cmp.Or(c.checkMonitor(), c.checkCluster(), c.Messages.check())
 }
 
 func invalid(format string, args ...any) error {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
+	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/link"
@@ -60,6 +61,9 @@ type Gateway struct {
 	monitor      *monitor.Monitor
 	startMonitor func()
 
+	cluster   *cluster.Node // nil on SQLite
+	crossings crossings
+
 	memory, streams *link.Budget
 
 	ctx      context.Context // ends when the gateway has stopped, or broken
@@ -72,6 +76,7 @@ type Gateway struct {
 
 	mu    sync.Mutex
 	gates []*tlsgate.Listener
+	aside bool // see stepAside
 }
 
 // Open prepares a gateway, which takes agents once [Gateway.Serve] is called.
@@ -108,6 +113,7 @@ func Open(cfg Config) (*Gateway, error) {
 }
 
 func (g *Gateway) start() error {
+	g.prepareCluster()
 	if err := g.startMessages(); err != nil {
 		return err
 	}
@@ -121,6 +127,9 @@ func (g *Gateway) start() error {
 	g.tasks.Go(g.pollEdges)
 	g.prepareMonitor()
 	g.startAccessLog()
+	if err := g.joinCluster(); err != nil {
+		return err
+	}
 	if err := g.startAdmin(); err != nil {
 		return err
 	}
@@ -143,7 +152,7 @@ var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is
 // Serve takes agents from ln, a plain TCP listener, and closes it in the end.
 // It returns nil after Shutdown or Close. It may serve several listeners.
 func (g *Gateway) Serve(ln net.Listener) error {
-	gate := tlsgate.New(socketListener{ln}, tlsgate.Config{
+	gate := tlsgate.New(link.Listener{Listener: ln}, tlsgate.Config{
 		TLS: &tls.Config{
 			MinVersion:     tls.VersionTLS13,
 			GetCertificate: g.certificate,
@@ -167,6 +176,9 @@ func (g *Gateway) Serve(ln net.Listener) error {
 	g.startWebhook()
 	for {
 		conn, err := gate.Accept()
+		if err != nil && g.isAside() {
+			<-g.ctx.Done()
+		}
 		if err != nil && g.ctx.Err() != nil {
 			return g.failure()
 		} else if err != nil {
@@ -195,17 +207,6 @@ func (g *Gateway) failure() error {
 	return nil
 }
 
-// socketListener puts a link's socket beneath the TLS of each connection.
-type socketListener struct{ net.Listener }
-
-func (l socketListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return link.Socket(conn), nil
-}
-
 // Shutdown stops the gateway in good order. It refuses new links and streams,
 // and sends each agent away as soon as its streams have ended, with a time to
 // come back that spreads the fleet out. Streams that outlast Config.Drain or
@@ -231,7 +232,9 @@ func (g *Gateway) stop() {
 	defer cancel()
 	g.services.Close(&holdfast.Error{Reason: holdfast.Shutdown, Detail: stoppingText})
 	g.mail.Hush()
+	g.stepAside()
 	g.roster.dismiss(ctx)
+	g.crossings.drain(ctx)
 	g.stopMessages()
 
 	g.mu.Lock()
@@ -239,6 +242,7 @@ func (g *Gateway) stop() {
 	g.mu.Unlock()
 	g.control.Close()
 	g.tasks.Wait()
+	g.leaveCluster()
 	g.services.Wait()
 	g.access.close()
 	g.closeErr = errors.Join(g.inst.Close(), g.lock.Close())

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -51,10 +52,15 @@ func (g *Gateway) greet(conn net.Conn) {
 		g.recordVerdict(v.peer, err)
 	}
 
+	g.sendAway(v, err)
+}
+
+// sendAway closes a connection that is no carrier, and says why if err has a Reason.
+func (g *Gateway) sendAway(v *visitor, err error) {
 	reason := holdfast.ReasonOf(err)
 	if reason == "" { // done, or gone: the losers of a race just leave
 		v.spare()
-		conn.Close()
+		v.conn.Close()
 		return
 	}
 	if reason != holdfast.Busy && reason != holdfast.Shutdown && reason != holdfast.Moved {
@@ -62,7 +68,7 @@ func (g *Gateway) greet(conn net.Conn) {
 			"measured", v.peer.Measured, "claimed", v.peer.Claimed)
 	}
 	g.metrics.refusals.WithLabelValues(string(reason)).Inc()
-	link.Refuse(conn, err)
+	link.Refuse(v.conn, err)
 	v.spare()
 }
 
@@ -71,6 +77,11 @@ type visitor struct {
 	conn net.Conn
 	tls  tls.ConnectionState
 	peer holdfast.Peer
+	// agent is whose key it has, as of authenticated, unless doubt says why the
+	// database could not tell.
+	agent         store.Agent
+	authenticated time.Time
+	doubt         error
 	// spare lifts greetTimeout, and reports whether it was in time.
 	spare func() bool
 }
@@ -114,14 +125,11 @@ func (g *Gateway) enrol(ctx context.Context, v *visitor) error {
 
 // admit answers a HELLO, which changes nothing, and then an ATTACH.
 func (g *Gateway) admit(ctx context.Context, v *visitor) error {
-	agent, err := g.inst.Authenticate(ctx, v.tls.PeerCertificates)
-	err, v.peer.Agent, v.peer.Tenant = g.refusalOf(err), agent.Name, agent.Tenant
-	g.recordVerdict(v.peer, err)
+	err := g.authenticate(ctx, v)
+	g.recordVerdict(v.peer, cmp.Or(err, v.doubt))
 	if err != nil {
 		return err
 	}
-	authenticated := time.Now()
-
 	var hello wire.Hello
 	if err := receive(v.conn, wire.TypeHello, &hello); err != nil {
 		return err
@@ -129,17 +137,28 @@ func (g *Gateway) admit(ctx context.Context, v *visitor) error {
 	if hello.Version < 1 {
 		return &holdfast.Error{Reason: holdfast.Incompatible, Detail: fmt.Sprintf("the gateway speaks protocol versions from 1 to %d", wire.Version)}
 	}
-	if err := g.checkCopy(ctx, agent, &hello); err != nil {
+	if relayed, err := g.relay(ctx, v, &hello); relayed || err != nil {
 		return err
 	}
-	ticket, err := g.roster.ticket(agent, hello.Link)
+	return g.welcome(ctx, v, &hello)
+}
+
+// welcome is the part of admit that falls to the gateway that has the link.
+func (g *Gateway) welcome(ctx context.Context, v *visitor, hello *wire.Hello) error {
+	if err := g.recall(v, hello); err != nil {
+		return err
+	}
+	if err := g.checkCopy(ctx, v.agent, hello); err != nil {
+		return err
+	}
+	ticket, err := g.roster.ticket(v.agent, hello.Link)
 	if err != nil {
 		return err
 	}
 	ticket.run = hello.Run
 	err = wire.Write(v.conn, wire.TypeHello, &wire.Hello{
 		Version: min(hello.Version, wire.Version), Software: version.String(),
-		Link: ticket.id[:], GraceMs: wire.Millis(g.cfg.Grace), TimeMs: time.Now().UnixMilli(),
+		Link: ticket.id[:], Owner: g.owner(), GraceMs: wire.Millis(g.cfg.Grace), TimeMs: time.Now().UnixMilli(),
 	})
 	if err != nil {
 		return err
@@ -153,15 +172,18 @@ func (g *Gateway) admit(ctx context.Context, v *visitor) error {
 		return wire.Violation("ATTACH frame without a generation")
 	}
 	// A connection that was held back must not outlive its key.
-	if time.Since(authenticated) > staleAuthentication {
-		if _, err := g.inst.Authenticate(ctx, v.tls.PeerCertificates); err != nil {
-			return g.refusalOf(err)
+	if time.Since(v.authenticated) > staleAuthentication {
+		if err := g.authenticate(ctx, v); err != nil {
+			return err
+		}
+		if err := g.recall(v, hello); err != nil {
+			return err
 		}
 	}
 	if !v.spare() {
 		return ctx.Err()
 	}
-	return g.attach(v, ticket, &hello, &attach)
+	return g.attach(v, ticket, hello, &attach)
 }
 
 // staleAuthentication spares the database a second read for each carrier on a
@@ -206,6 +228,7 @@ func (g *Gateway) newLink(held *heldLink) {
 		Side: link.GatewaySide, Grace: g.cfg.Grace, Memory: g.memory, Streams: g.streams,
 		Incoming: func(s *link.Stream) { g.route(held.agent, s) },
 	})
+	g.place(held)
 	g.mail.Attach(held.agent.Name, held.link)
 	g.metrics.links.Inc()
 	g.tasks.Add(1)

@@ -50,7 +50,7 @@ func (g *Gateway) startMessages() error {
 		cfg.Rate = defaultMessageRate
 	}
 	g.mail = mailbox.New(mailbox.Config{
-		Store: mail, Log: g.cfg.Logger, OutboxQuota: cfg.OutboxQuota, InboxQuota: cfg.InboxQuota,
+		Store: mail, Term: g.mailTerm(), Log: g.cfg.Logger, OutboxQuota: cfg.OutboxQuota, InboxQuota: cfg.InboxQuota,
 		Rates: mailbox.Rates{Total: cfg.Rate, PerAgent: cfg.AgentRate, PerTenant: cfg.TenantRate},
 	})
 	control.HandleMessages(g.control, g.mail, g.checkRecipient)
@@ -90,7 +90,7 @@ func (g *Gateway) checkRecipient(ctx context.Context, name string) error {
 	if g.ctx.Err() != nil {
 		return errClosed
 	}
-	agent, err := g.inst.Agent(ctx, name)
+	agent, err := g.lookUp(ctx, name)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

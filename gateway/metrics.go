@@ -10,9 +10,9 @@ import (
 type metrics struct {
 	collectors []prometheus.Collector
 
-	handshakes, refusals, carriersEnded *prometheus.CounterVec
-	links, resumes, accessDropped       prometheus.Counter
-	streamsIn, streamsOut, streamsBusy  prometheus.Counter
+	handshakes, refusals, carriersEnded   *prometheus.CounterVec
+	links, resumes, relays, accessDropped prometheus.Counter
+	streamsIn, streamsOut, streamsBusy    prometheus.Counter
 }
 
 func newMetrics(g *Gateway) *metrics {
@@ -22,6 +22,7 @@ func newMetrics(g *Gateway) *metrics {
 	m.carriersEnded = m.counters("carriers_ended_total", "Carriers that have ended.", "reason")
 	m.links = m.counters("links_total", "Links that have begun.").WithLabelValues()
 	m.resumes = m.counters("resumes_total", "Carriers that have taken over a link.").WithLabelValues()
+	m.relays = m.counters("relays_total", "Carriers that were passed to the gateway that has their link.").WithLabelValues()
 	m.accessDropped = m.counters("access_log_dropped_total", "Losses of lines from the access log.").WithLabelValues()
 	streams := m.counters("streams_total", "Streams, by who opened them.", "opener")
 	m.streamsIn, m.streamsOut = streams.WithLabelValues("agent"), streams.WithLabelValues("gateway")

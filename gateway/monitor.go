@@ -28,13 +28,13 @@ func (c Config) checkMonitor() error {
 // prepareMonitor makes the monitor, which runs from the first call of Serve.
 func (g *Gateway) prepareMonitor() {
 	g.monitor = monitor.New(monitor.Config{
-		Store: g.inst.Store(), Pins: g.inst.Pins, Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
-		Resolver: g.cfg.Resolver,
-		SavePin:  g.inst.Store().SetEdgePin,
+		Store: g.monitorStore(), Pins: g.inst.Pins, Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
+		Resolver: g.cfg.Resolver, Shared: g.cluster != nil,
+		SavePin: g.inst.Store().SetEdgePin,
 	})
 	g.startMonitor = sync.OnceFunc(func() {
 		g.tasks.Go(func() { g.monitor.Run(g.ctx) })
-		g.tasks.Go(func() { g.followMonitor(g.ctx) })
+		g.tasks.Go(func() { g.lead(g.followMonitor) })
 	})
 	control.Handle(g.control, control.Edges, func(ctx context.Context, _ control.None) (*monitor.Snapshot, error) {
 		return g.monitor.Refresh(ctx)

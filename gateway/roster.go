@@ -44,7 +44,8 @@ type presence struct {
 // A heldLink is a link with the ticket on which it began. It does not change.
 type heldLink struct {
 	ticket
-	link *link.Link
+	link  *link.Link
+	began time.Time // set only among several gateways
 }
 
 // A ticket is the answer to a HELLO: the link that an ATTACH will join.
@@ -110,7 +111,6 @@ func (r *roster) join(t ticket, begin func(*heldLink)) (*heldLink, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.presenceOf(t.agent.Name)
-	replaced := &holdfast.Error{Reason: holdfast.Replaced, Detail: "link lost: the agent has restarted, or another host has its key"}
 	switch {
 	case r.revoked[t.agent.Enrolment]:
 		return nil, errRevoked(t.agent.Name)
@@ -123,13 +123,17 @@ func (r *roster) join(t ticket, begin func(*heldLink)) (*heldLink, error) {
 	case p.held == nil:
 		r.linked++
 	case p.held.serial > t.serial:
-		return nil, replaced
+		return nil, errReplaced()
 	default:
-		p.held.link.Close(replaced)
+		p.held.link.Close(errReplaced())
 	}
 	p.held, p.latest.generation = &heldLink{ticket: t}, 0
 	begin(p.held)
 	return p.held, nil
+}
+
+func errReplaced() error {
+	return &holdfast.Error{Reason: holdfast.Replaced, Detail: "link lost: the agent has restarted, or another host has its key"}
 }
 
 func (r *roster) arrived(held *heldLink, a arrival) {

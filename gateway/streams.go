@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/service"
@@ -55,7 +56,12 @@ func (g *Gateway) dial(ctx context.Context, agent, service string, opts ...holdf
 	if err := names.Service(service); err != nil {
 		return nil, err
 	}
-	s, err := g.flights.Open(agent, opts, func() (*link.Stream, error) { return g.openStream(ctx, agent, service) })
+	s, err := g.flights.Open(agent, opts, func() (*link.Stream, error) {
+		if g.cluster != nil {
+			return g.openAnywhere(ctx, dialRequest{control.Target{Agent: agent, Service: service}, keyOf(opts)})
+		}
+		return g.openStream(ctx, agent, service)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("open stream to %q on %s: %w", service, agent, err)
 	}
@@ -121,7 +127,7 @@ func (g *Gateway) expect(ctx context.Context, name string) error {
 }
 
 func (g *Gateway) checkEnrolled(ctx context.Context, name string) error {
-	agent, err := g.inst.Agent(ctx, name)
+	agent, err := g.lookUp(ctx, name)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()

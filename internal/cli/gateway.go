@@ -21,6 +21,8 @@ type gatewayCmd struct {
 	AllowDirect bool             `help:"Answer any address, not only registered edges."`
 	Admin       shell.ListenAddr `placeholder:"ADDR" help:"Serve metrics, health, the dashboard and the admin API here."`
 	AdminHost   []string         `placeholder:"NAME" help:"A name under which browsers may open the dashboard, besides localhost and IP addresses."`
+	PeerListen  shell.ListenAddr `placeholder:"ADDR" help:"Where other gateways on the same database connect."`
+	PeerAddress string           `placeholder:"HOST:PORT" help:"Where they reach this one, if not at --peer-listen."`
 	AccessLog   string           `placeholder:"FILE" help:"Append a JSON line for each handshake."`
 	Grace       time.Duration    `default:"2m" help:"Longest outage that streams survive."`
 	Drain       time.Duration    `default:"5s" help:"How long open streams may go on after SIGTERM."`
@@ -103,6 +105,7 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 func (c *gatewayCmd) config() (gateway.Config, error) {
 	cfg := gateway.Config{
 		Dir: c.Dir, AllowDirect: c.AllowDirect, Admin: string(c.Admin), AdminHosts: c.AdminHost,
+		PeerListen: string(c.PeerListen), PeerAddress: c.PeerAddress,
 		Grace: c.Grace, Drain: c.Drain,
 		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
 		ServiceCaps: map[string]gateway.ServiceCap{},

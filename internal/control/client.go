@@ -39,13 +39,18 @@ func Dial(dir string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w in %s", ErrNotRunning, dir)
 	}
+	return NewClient(conn), nil
+}
+
+// NewClient makes calls over conn, which leads to [Server.Serve].
+func NewClient(conn net.Conn) *Client {
 	l, carrier := link.Local(link.Config{Side: link.AgentSide}, conn)
 	c := &Client{link: l, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
 		_ = carrier.Run() // its calls learn why it ended
 	}()
-	return c, nil
+	return c
 }
 
 // Context ends when the daemon goes, with the reason as its cause.
@@ -56,10 +61,18 @@ func (c *Client) Flush(ctx context.Context) { c.link.Drain(ctx) }
 
 // Close fails the calls that are still open.
 func (c *Client) Close() error {
-	c.link.Close(&holdfast.Error{Reason: holdfast.Reset, Detail: "the command has ended"})
-	<-c.done
+	c.Abort(&holdfast.Error{Reason: holdfast.Reset, Detail: "the command has ended"})
 	return nil
 }
+
+// Abort is like Close, for a reason that both ends of each call are given.
+func (c *Client) Abort(why error) {
+	c.link.Close(why)
+	<-c.done
+}
+
+// Calls returns how many calls are open.
+func (c *Client) Calls() int { return c.link.State().Streams }
 
 // Start begins a call and returns its first reply. The caller must close the
 // stream, which ctx no longer governs.

@@ -87,12 +87,16 @@ func (s *Server) Listen(dir string) error {
 func (s *Server) acceptLoop(ln net.Listener) {
 	for s.ctx.Err() == nil {
 		if conn, err := ln.Accept(); err == nil {
-			s.tasks.Go(func() { s.serve(conn) })
+			s.Serve(conn)
 		} else if s.ctx.Err() == nil {
 			time.Sleep(acceptPause)
 		}
 	}
 }
+
+// Serve takes calls in the background from a connection that the caller has
+// authenticated. It must not be called at the same time as Close.
+func (s *Server) Serve(conn net.Conn) { s.tasks.Go(func() { s.serve(conn) }) }
 
 func (s *Server) serve(conn net.Conn) {
 	l, carrier := link.Local(link.Config{Side: link.GatewaySide, Incoming: s.route}, conn)

@@ -13,6 +13,16 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
+// Identify returns whom the CA certified with chain. It needs no database, and so
+// cannot tell whether that key is still welcome.
+func (in *Installation) Identify(chain []*x509.Certificate) (pki.Identity, error) {
+	if len(chain) == 0 {
+		return pki.Identity{}, errors.New("the client sent no certificate")
+	}
+	id, _, err := in.authority.Load().lineage.VerifyAgent(chain)
+	return id, err
+}
+
 // Authenticate returns the agent whose pinned key is in chain, the client's
 // certificates from a finished handshake. It costs one signature check and one
 // read by primary key.

@@ -21,6 +21,18 @@ type socket struct {
 // Socket wraps the connection on which a carrier's TLS is about to run.
 func Socket(c net.Conn) net.Conn { return &socket{Conn: c} }
 
+// A Listener puts a [Socket] around each connection.
+type Listener struct{ net.Listener }
+
+// Accept implements net.Listener.
+func (l Listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return Socket(conn), nil
+}
+
 // NetConn returns the wrapped connection.
 func (s *socket) NetConn() net.Conn { return s.Conn }
 

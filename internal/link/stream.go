@@ -136,6 +136,10 @@ func (s *Stream) LocalAddr() net.Addr { return Addr(s.service) }
 // stream was opened.
 func (s *Stream) RemoteAddr() net.Addr { return s.remote }
 
+// StandFor gives s the service and the RemoteAddr of a stream that it is bridged
+// to. Call it before s is shared.
+func (s *Stream) StandFor(service string, remote net.Addr) { s.service, s.remote = service, remote }
+
 // Addr is the name of a service or of a gateway, as a net.Addr.
 type Addr string
 

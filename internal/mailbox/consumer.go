@@ -105,8 +105,16 @@ type claim struct {
 // It returns none only if the lane is dry.
 func (b *Mailbox) claim(ctx context.Context, c claim) (letters []store.Letter, err error) {
 	var buried []verdict
+	var elsewhere bool
 	err = b.update(ctx, func(tx *store.MailTx) {
-		buried = nil
+		letters, buried = nil, nil
+		reader := c.as == store.NotRunning
+		if elsewhere = !tx.MayTake(c.lane, reader); elsewhere {
+			if tx.Holds(c.lane) {
+				tx.Release(c.lane)
+			}
+			return
+		}
 		for {
 			letters = tx.Incoming(c.lane, c.after, c.limit, batchBytes)
 			if len(letters) == 0 || letters[0].Running == store.NotRunning {
@@ -126,9 +134,17 @@ func (b *Mailbox) claim(ctx context.Context, c claim) (letters []store.Letter, e
 			as = store.RunningInBatch
 		}
 		tx.Begin(letters, as)
+		if reader || len(letters) == 0 {
+			tx.Release(c.lane)
+		} else {
+			tx.Hold(c.lane)
+		}
 	})
 	if err != nil {
 		return nil, err
+	}
+	if elsewhere {
+		return nil, errElsewhere
 	}
 	b.recorded(buried)
 	return letters, nil

@@ -106,6 +106,10 @@ func (d *dispatcher) turn(s *seat) next {
 	if pause := d.paused(); pause > 0 {
 		return again(pause + rand.N(spread))
 	}
+	term := b.term()
+	if term.Err() != nil {
+		return next{} // Reclaim follows the start of the next
+	}
 	held, later := b.hold(s.lane, d)
 	if !held {
 		return next{later, handover}
@@ -118,6 +122,9 @@ func (d *dispatcher) turn(s *seat) next {
 	}
 	s.window = 1
 	letters, err := b.claim(b.ctx, c)
+	if errors.Is(err, errElsewhere) {
+		return next{}
+	}
 	if err != nil {
 		b.trouble("taking messages for a handler", err)
 		s.setbacks++
@@ -133,7 +140,7 @@ func (d *dispatcher) turn(s *seat) next {
 	var rest time.Duration
 	go func() {
 		defer close(verdicts)
-		rest = d.run(s, letters, verdicts)
+		rest = d.run(term, s, letters, verdicts)
 	}()
 	if !b.settle(verdicts) {
 		return next{}
@@ -142,12 +149,12 @@ func (d *dispatcher) turn(s *seat) next {
 }
 
 // run gives every letter a verdict, and returns how long the lane must rest.
-func (d *dispatcher) run(s *seat, letters []store.Letter, verdicts chan<- verdict) (rest time.Duration) {
+func (d *dispatcher) run(term context.Context, s *seat, letters []store.Letter, verdicts chan<- verdict) (rest time.Duration) {
 	began := time.Now()
 	for _, l := range letters {
 		var v verdict
 		switch {
-		case rest > 0 || d.box.ctx.Err() != nil || d.paused() > 0:
+		case rest > 0 || d.box.ctx.Err() != nil || term.Err() != nil || d.paused() > 0:
 			l.Attempts-- // it was claimed, but never seen
 			v = verdict{letter: l}
 		case expired(l):
@@ -226,7 +233,10 @@ func (b *Mailbox) settle(verdicts <-chan verdict) bool {
 		ok := b.insist("recording what a handler did", func() error {
 			return b.store.Update(context.Background(), func(tx *store.MailTx) {
 				for _, v := range batch {
-					v.record(tx)
+					// Once a lane has passed to another gateway, only success is still news.
+					if v.fate == holdfast.Handled || tx.Holds(v.letter.Lane) {
+						v.record(tx)
+					}
 				}
 			})
 		})

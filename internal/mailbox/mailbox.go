@@ -43,6 +43,9 @@ type Config struct {
 	OutboxQuota, InboxQuota int64
 	// Rates pace what arrives.
 	Rates Rates
+	// Term is set if other mailboxes share the database. The context that it
+	// returns ends before they may take over the lanes that this one holds.
+	Term func() context.Context
 }
 
 // A lane is the unit of order: one peer's messages on one topic.
@@ -70,7 +73,8 @@ type Mailbox struct {
 	couriers  map[string]*courier // by agent, while it is connected
 	consumers map[string]consumer // by topic
 	fallback  *dispatcher
-	held      map[lane]bool // lanes that a consumer is working on
+	held      map[lane]bool   // lanes that a consumer is working on
+	adopting  map[string]bool // topics that other mailboxes have stored messages on
 }
 
 // New starts a mailbox.
@@ -87,6 +91,7 @@ func New(cfg Config) *Mailbox {
 		couriers:  map[string]*courier{},
 		consumers: map[string]consumer{},
 		held:      map[lane]bool{},
+		adopting:  map[string]bool{},
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.traffic, b.hush = context.WithCancel(b.ctx)

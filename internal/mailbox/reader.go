@@ -2,6 +2,7 @@ package mailbox
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -28,7 +29,11 @@ func (b *Mailbox) Read(ctx context.Context, topic string) (*Reader, error) {
 	if err := b.register(topic, r); err != nil {
 		return nil, err
 	}
-	if err := b.announceStored(ctx, topic); err != nil {
+	err := b.holdTopic(ctx, topic)
+	if err == nil {
+		err = b.announceStored(ctx, topic)
+	}
+	if err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -42,6 +47,7 @@ func (r *Reader) Close() {
 	defer b.mu.Unlock()
 	if b.consumers[r.topic] == r {
 		delete(b.consumers, r.topic)
+		b.settleTopicSoon(r.topic)
 		b.announceStoredSoon(r.topic)
 	}
 }
@@ -54,7 +60,11 @@ func (r *Reader) Next(ctx context.Context, follow bool) ([]holdfast.Message, err
 			return nil, errClosed()
 		}
 		if l, ok := r.pop(); ok {
-			if messages, err := r.take(ctx, l); err != nil || len(messages) > 0 {
+			messages, err := r.take(ctx, l)
+			if follow && holdfast.ReasonOf(err) == holdfast.Busy { // the database is away
+				err = sleep(ctx, cooldown(1, 0))
+			}
+			if err != nil || len(messages) > 0 {
 				return messages, err
 			}
 			continue
@@ -85,6 +95,9 @@ func (r *Reader) take(ctx context.Context, l lane) ([]holdfast.Message, error) {
 	letters, err := r.box.claim(ctx, claim{lane: l, after: r.cursor[l.Agent], limit: maxWindow, as: store.NotRunning})
 	if err != nil || len(letters) > 0 {
 		r.wake(l, 0)
+	}
+	if errors.Is(err, errElsewhere) {
+		return nil, sleep(ctx, handover)
 	}
 	var messages []holdfast.Message
 	for _, letter := range letters {

@@ -176,14 +176,18 @@ func (f *fleet) count(e store.Edge) (carriers int, reach []Reach) {
 			carriers += f.ways[way{address, source}]
 		}
 	}
-	for tenant, r := range f.reach[e.Addresses[0]] {
+	return carriers, listReach(f.reach[e.Addresses[0]])
+}
+
+func listReach(tenants map[string]Reach) (reach []Reach) {
+	for tenant, r := range tenants {
 		if r.Tenant = tenant; r.Failing > 0 {
 			r.Advice = fmt.Sprintf("%d%% of agents cannot reach it", max(1, 100*r.Failing/r.Agents))
 		}
 		reach = append(reach, r)
 	}
 	slices.SortFunc(reach, func(a, b Reach) int { return cmp.Compare(a.Tenant, b.Tenant) })
-	return carriers, reach
+	return reach
 }
 
 // advise tells every agent what follows from s, if that is news or is about to

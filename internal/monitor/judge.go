@@ -37,6 +37,7 @@ func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 	for i, e := range m.edges {
 		s.Edges[i] = Edge{Edge: e.Edge, History: e.history}
 		s.Edges[i].Agents, s.Edges[i].Reach = m.fleet.count(e.Edge)
+		m.sharing.addTo(&s.Edges[i], now)
 		carriers[e.Name] = s.Edges[i].Agents
 		s.Witnesses = append(s.Witnesses, Witness{Name: e.Name, Site: e.Site})
 	}

@@ -44,6 +44,9 @@ type Config struct {
 	Pins func() pin.Set
 	// SavePin, if set, is told the pin that an edge reports having.
 	SavePin func(ctx context.Context, edge, pin string) error
+	// Shared says that there are other gateways, and allows [Monitor.Digest],
+	// [Monitor.Learn] and [Monitor.Forget].
+	Shared bool
 	// Site is where the gateways are, if an edge is there too.
 	Site string
 	// Interval is the time between probes. Zero means [DefaultInterval].
@@ -78,6 +81,7 @@ type Monitor struct {
 	doubts           map[netip.Addr]time.Time // when a source last sent traffic with no header
 	lookups          map[string]Lookup        // by route
 	publications     map[string]Publication   // by route
+	sharing          *sharing                 // nil unless Config.Shared
 	snapshot         *Snapshot
 	changed          chan struct{} // closed when snapshot is replaced
 }
@@ -99,6 +103,9 @@ func New(cfg Config) *Monitor {
 		doubts:       make(map[netip.Addr]time.Time),
 		publications: make(map[string]Publication),
 		changed:      make(chan struct{}),
+	}
+	if cfg.Shared {
+		m.sharing = &sharing{doubts: map[netip.Addr]bool{}, heard: map[string]digest{}}
 	}
 	m.judge()
 	return m

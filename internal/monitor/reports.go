@@ -29,6 +29,7 @@ func (m *Monitor) Observe(peer holdfast.Peer) {
 	defer m.mu.Unlock()
 	if source := peer.Measured.Addr(); len(m.edgesAt(source)) > 0 {
 		m.doubts[source] = time.Now()
+		m.sharing.noteDoubt(source)
 	}
 }
 
@@ -75,6 +76,7 @@ func (m *Monitor) hear(ctx context.Context, peer holdfast.Peer, report *witness.
 	}
 	reply := m.accept(peer.Measured.Addr(), report, began)
 	if reply.Refusal == "" {
+		m.passOn(peer.Measured.Addr(), report)
 		m.notePin(ctx, peer.Measured.Addr(), report)
 	}
 	return reply

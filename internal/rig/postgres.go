@@ -71,7 +71,8 @@ func (p *Postgres) command(program string, args ...string) *Cmd {
 // Restart starts the server after Kill, and returns once it has recovered.
 func (p *Postgres) Restart() {
 	p.tb.Helper()
-	args := []string{"-D", filepath.Join(p.dir, "data"), "-k", p.dir, "-c", "listen_addresses=", "-c", "shared_buffers=32MB"}
+	// A killed server loses nothing without fsync, as long as the machine stays up.
+	args := []string{"-D", filepath.Join(p.dir, "data"), "-k", p.dir, "-c", "listen_addresses=", "-c", "shared_buffers=32MB", "-c", "fsync=off"}
 	for _, setting := range p.settings {
 		args = append(args, "-c", setting)
 	}

@@ -161,3 +161,9 @@ func (g *Gateway) Placement(ctx context.Context, agent string) (gateway string, 
 	}
 	return gateway, failed("look up an agent's gateway", err)
 }
+
+// ClientHost returns the address from which the server sees this process come.
+func (g *Gateway) ClientHost(ctx context.Context) (host string, err error) {
+	err = g.QueryRowContext(ctx, `SELECT coalesce(host(inet_client_addr()), '127.0.0.1')`).Scan(&host)
+	return host, failed("learn this host's address", err)
+}

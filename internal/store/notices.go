@@ -67,10 +67,10 @@ func (g *Gateway) DropNotices(ctx context.Context, before int64) error {
 	return failed("delete old notices", err)
 }
 
-// Tell adds a notice for each payload.
-func (g *Gateway) Tell(ctx context.Context, kind NoticeKind, payloads []string) error {
+// Tell adds a notice that has only a payload.
+func (g *Gateway) Tell(ctx context.Context, kind NoticeKind, payload string) error {
 	return failed("tell the other gateways", g.Write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO notices (kind, payload) SELECT $1, unnest($2::text[])`, string(kind), payloads)
+		_, err := tx.ExecContext(ctx, `INSERT INTO notices (kind, payload) VALUES ($1, $2)`, string(kind), payload)
 		return err
 	}))
 }

@@ -1,0 +1,237 @@
+package gateway
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/cluster"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/monitor"
+	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// digestInterval is how often the monitors of several gateways exchange news.
+const digestInterval = 500 * time.Millisecond
+
+// What gateways ask of each other. Their JSON only ever gains fields, so that
+// releases can run side by side.
+const (
+	opRelay  control.Op = "relay"
+	opDial   control.Op = "dial"
+	opAgents control.Op = "agents"
+)
+
+// prepareCluster makes g.cluster if the database is one that gateways can share.
+func (g *Gateway) prepareCluster() {
+	db := g.inst.Store()
+	if !db.Shared() {
+		return
+	}
+	g.cluster = cluster.New(cluster.Config{
+		Store: db, Listen: g.cfg.PeerListen, Address: g.cfg.PeerAddress, Patience: g.cfg.Grace, Logger: g.cfg.Logger,
+		Certificate: g.inst.Certificate,
+		Verify:      func(chain []*x509.Certificate) error { return g.inst.Pins().Verify(chain) },
+		Hear:        g.hear,
+		Missed: func(context.Context) { // edges and revocations are polled for anyway
+			g.mail.Reclaim()
+			g.mail.RescanAll()
+		},
+		Freed: func(id string) {
+			g.mail.Reclaim()
+			g.monitor.Forget(id)
+		},
+		Outdone: g.roster.outdone,
+	})
+	control.HandleStream(g.cluster.Server(), opRelay, g.serveRelay)
+	control.HandleStream(g.cluster.Server(), opDial, g.serveDial)
+	control.Handle(g.cluster.Server(), opAgents, g.serveAgents)
+}
+
+func (c Config) checkCluster() error {
+	if c.PeerAddress == "" {
+		return nil
+	}
+	if c.PeerListen == "" {
+		return invalid("a peer address is of no use without an address to listen on for other gateways")
+	}
+	if _, err := names.HostPort(c.PeerAddress); err != nil {
+		return invalid("the peer address: %v", err)
+	}
+	if host, _, _ := net.SplitHostPort(c.PeerAddress); net.ParseIP(host).IsUnspecified() {
+		return invalid("the peer address must be one that other gateways can dial, and %s is not", host)
+	}
+	return nil
+}
+
+func (g *Gateway) joinCluster() error {
+	if g.cluster == nil && g.cfg.PeerListen != "" {
+		return invalid("gateways can only work together on PostgreSQL, and %s uses SQLite; \"holdfast db move\" changes that", g.cfg.Dir)
+	}
+	if g.cluster == nil {
+		return nil
+	}
+	if err := g.cluster.Join(g.ctx); err != nil {
+		return err
+	}
+	g.tasks.Go(g.shareDigests)
+	return nil
+}
+
+func (g *Gateway) leaveCluster() {
+	if g.cluster != nil {
+		g.cluster.Close()
+	}
+}
+
+// hear acts on a change that another process has made. What fails here is
+// repaired by the polling of edges and of the audit log.
+func (g *Gateway) hear(ctx context.Context, n store.Notice) {
+	switch n.Kind {
+	case store.RevokedNotice:
+		_ = g.catchUp(ctx)
+	case store.EdgesNotice:
+		_ = g.reloadEdges(ctx)
+	case store.InboxNotice, store.OutboxNotice:
+		g.mail.Hear(n)
+	case store.MonitorNotice:
+		g.monitor.Learn(n.Origin, n.Payload)
+	}
+}
+
+func (g *Gateway) shareDigests() {
+	tick := time.NewTicker(digestInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if digest := g.monitor.Digest(g.cluster.Leads()); digest != "" {
+			ctx, cancel := g.whileDatabase(g.ctx)
+			_ = g.inst.Store().Tell(ctx, store.MonitorNotice, digest) // late news is worse than none
+			cancel()
+		}
+	}
+}
+
+// whileDatabase returns a context that also ends when a shared database is away,
+// for a caller who has something better to do than to wait for it.
+func (g *Gateway) whileDatabase(ctx context.Context) (context.Context, context.CancelFunc) {
+	if g.cluster == nil {
+		return ctx, func() {}
+	}
+	return g.cluster.WhileDatabase(ctx)
+}
+
+// lookUp does not wait for a database that is away.
+func (g *Gateway) lookUp(ctx context.Context, name string) (store.Agent, error) {
+	ctx, cancel := g.whileDatabase(ctx)
+	defer cancel()
+	agent, err := g.inst.Agent(ctx, name)
+	return agent, g.unlessAway(err)
+}
+
+// unlessAway explains the end of a context from whileDatabase.
+func (g *Gateway) unlessAway(err error) error {
+	if g.cluster != nil && errors.Is(err, context.Canceled) {
+		return &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: the gateway's database is away"}
+	}
+	return err
+}
+
+// lead runs work at one gateway at a time, until the gateway stops.
+func (g *Gateway) lead(work func(context.Context)) {
+	if g.cluster == nil {
+		work(g.ctx)
+	} else {
+		g.cluster.Lead(g.ctx, work)
+	}
+}
+
+// mailTerm is a [mailbox.Config.Term].
+func (g *Gateway) mailTerm() func() context.Context {
+	if g.cluster == nil {
+		return nil
+	}
+	return g.cluster.Term
+}
+
+// monitorStore returns the database as the monitor should see it.
+func (g *Gateway) monitorStore() monitor.Store {
+	if g.cluster == nil {
+		return g.inst.Store()
+	}
+	return leaderVerdicts{g.inst.Store(), g.cluster}
+}
+
+// leaderVerdicts keeps gateways whose verdicts differ from overwriting each other's.
+type leaderVerdicts struct {
+	monitor.Store
+	node *cluster.Node
+}
+
+func (s leaderVerdicts) SetVerdict(ctx context.Context, edge, verdict string) error {
+	if !s.node.Leads() {
+		return nil
+	}
+	return s.Store.SetVerdict(ctx, edge, verdict)
+}
+
+// owner is what a HELLO calls this gateway. It is random, and tells agents nothing.
+func (g *Gateway) owner() []byte { return []byte(g.inst.Store().Process()) }
+
+// place tells the other gateways of a new link.
+func (g *Gateway) place(held *heldLink) {
+	if g.cluster != nil {
+		held.began = time.Now()
+		context.AfterFunc(held.link.Context(), g.cluster.Place(held.agent.Name, held.began))
+	}
+}
+
+// outdone ends a link whose agent has begun a later one at another gateway.
+func (r *roster) outdone(name string, began time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.agents[name]; p != nil && p.held != nil && p.held.began.Equal(began) {
+		p.held.link.Close(errReplaced())
+	}
+}
+
+// stepAside closes the listeners of a gateway that is stopping, if another can
+// take over. Edges then send everybody there: idle agents move at once, and
+// those with streams are relayed back.
+func (g *Gateway) stepAside() {
+	if g.cluster == nil || len(g.cluster.Others()) == 0 {
+		return
+	}
+	g.mu.Lock()
+	gates := g.gates
+	g.aside = true
+	g.mu.Unlock()
+	for _, gate := range gates {
+		gate.Close()
+	}
+}
+
+func (g *Gateway) isAside() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.aside
+}
+
+// enter makes the caller one of the gateway's tasks, unless that has stopped.
+func (g *Gateway) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.tasks.Add(1)
+	return true
+}

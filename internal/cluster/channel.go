@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/tlsgate"
+)
+
+const (
+	// ALPN names the protocol of a channel: that of package control, inside TLS.
+	ALPN = "holdfast-peer/1"
+	// dialTimeout is ample, since gateways are as near as their database.
+	dialTimeout = 2 * time.Second
+	// flushTime lets the last words of streams out before a channel is closed.
+	flushTime = 500 * time.Millisecond
+)
+
+// tlsConfig serves both ends. Each shows a gateway's certificate, which no agent
+// can have: agents get certificates for client authentication only.
+func (n *Node) tlsConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		NextProtos:             []string{ALPN},
+		SessionTicketsDisabled: true,
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return new(n.cfg.Certificate()), nil },
+		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return new(n.cfg.Certificate()), nil },
+		ClientAuth:             tls.RequireAnyClientCert,
+		InsecureSkipVerify:     true, // VerifyConnection does it
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if state.NegotiatedProtocol != ALPN {
+				return errors.New("it does not speak the protocol between gateways")
+			}
+			return n.cfg.Verify(state.PeerCertificates)
+		},
+	}
+}
+
+func (n *Node) dial(ctx context.Context, address string) (*control.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	secured := tls.Client(link.Socket(conn), n.tlsConfig())
+	if err := secured.HandshakeContext(ctx); err != nil {
+		sock.Abort(conn)
+		return nil, err
+	}
+	// In TLS 1.3, only an answer shows that the other end accepted our certificate.
+	channel := control.NewClient(secured)
+	_, call, err := control.Start[control.None](ctx, channel, ping, control.None{})
+	if err != nil {
+		channel.Close()
+		return nil, err
+	}
+	call.Close()
+	return channel, nil
+}
+
+// acceptChannels takes channels from ln in the background. The function that it
+// returns ends that, and waits.
+func (n *Node) acceptChannels(ln net.Listener) (stop func()) {
+	gate := tlsgate.New(link.Listener{Listener: ln}, tlsgate.Config{
+		TLS: n.tlsConfig(),
+		Observe: func(from holdfast.Peer, err error) {
+			if err != nil {
+				n.log.Warn("refused a connection to the port for other gateways", "measured", from.Measured, "error", err)
+			}
+		},
+	})
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			conn, err := gate.Accept() // it outlasts all errors but the listener's end
+			if err != nil {
+				return
+			}
+			n.server.Serve(conn)
+		}
+	}()
+	return func() {
+		gate.Close()
+		<-done
+	}
+}

@@ -1,0 +1,182 @@
+// Package cluster makes a gateway one of several on a shared database.
+//
+// The database says who the members are, who holds the lease, where each agent's
+// link began, and what has changed. Carriers and streams never touch it: they go
+// from member to member over channels of mutual TLS, which outlast its outages.
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// Config describes a member. Only Listen, Address and Logger may be empty.
+type Config struct {
+	Store *store.Gateway
+	// Listen is where to take channels from other members, and Address where they
+	// should dial, if that differs.
+	Listen, Address string
+	// Patience is how long a member that does not answer is still expected back.
+	Patience time.Duration
+
+	// Certificate is shown to other members, and Verify judges what they show.
+	Certificate func() tls.Certificate
+	Verify      func(chain []*x509.Certificate) error
+
+	// Hear is told what other processes have changed, in order. Missed takes its
+	// place when some of that is no longer known.
+	Hear   func(context.Context, store.Notice)
+	Missed func(context.Context)
+	// Freed says that a member has gone, and with it what it held.
+	Freed func(id string)
+	// Outdone says that an agent has begun a later link elsewhere.
+	Outdone func(agent string, began time.Time)
+
+	Logger *slog.Logger
+}
+
+// A Node is this process's membership. It is safe for concurrent use.
+type Node struct {
+	cfg           Config
+	log           *slog.Logger
+	server        *control.Server
+	stopAccepting func() // nil without a listener
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	standing standing
+	placer   placer
+
+	mu    sync.Mutex
+	peers map[string]*peer // by address
+}
+
+// New returns a node that does nothing until [Node.Join].
+func New(cfg Config) *Node {
+	n := &Node{cfg: cfg, log: logs.Limit(cfg.Logger), server: control.NewServer("the other gateway"), peers: map[string]*peer{}}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.standing.init()
+	n.placer.init()
+	control.Handle(n.server, ping, func(_ context.Context, none control.None) (control.None, error) { return none, nil })
+	return n
+}
+
+// Server takes the operations that other members may call. Register them before Join.
+func (n *Node) Server() *control.Server { return n.server }
+
+// ID names this member, for one run of its process.
+func (n *Node) ID() string { return n.cfg.Store.Process() }
+
+// Address is where other members reach this one, after Join.
+func (n *Node) Address() string { return n.cfg.Address }
+
+// Join makes the node a member. Whatever it returns, the node must be closed.
+func (n *Node) Join(ctx context.Context) error {
+	if err := n.listen(ctx); err != nil {
+		return fmt.Errorf("listen for other gateways: %w", err)
+	}
+	cursor, err := n.cfg.Store.LastNotice(ctx)
+	if err != nil {
+		return err
+	}
+	if err := n.succeed(ctx); err != nil {
+		return err
+	}
+	p := newPulse(n)
+	if err := p.beat(ctx); err != nil {
+		return fmt.Errorf("join the other gateways: %w", err)
+	}
+	rung := make(chan struct{}, 1)
+	n.tasks.Go(p.run)
+	n.tasks.Go(func() { n.awaitNotifications(rung) })
+	n.tasks.Go(func() { n.follow(cursor, rung) })
+	n.tasks.Go(n.place)
+	return nil
+}
+
+func (n *Node) listen(ctx context.Context) error {
+	if n.cfg.Listen == "" {
+		return nil
+	}
+	ln, err := sock.Listen(ctx, n.cfg.Listen)
+	if err != nil {
+		return err
+	}
+	n.stopAccepting = n.acceptChannels(ln)
+	if n.cfg.Address == "" {
+		bound := sock.AddrPort(ln.Addr())
+		host := bound.Addr().String()
+		if bound.Addr().IsUnspecified() {
+			if host, err = n.cfg.Store.ClientHost(ctx); err != nil {
+				return err
+			}
+		}
+		n.cfg.Address = net.JoinHostPort(host, fmt.Sprint(bound.Port()))
+	}
+	n.log.Info("listening for other gateways", "addr", ln.Addr(), "known_as", n.cfg.Address)
+	return nil
+}
+
+// succeed expels whoever had this address, which cannot be running any more. So
+// a gateway that is restarted after a crash does not wait for its own lease.
+func (n *Node) succeed(ctx context.Context) error {
+	members, err := n.cfg.Store.Members(ctx)
+	for _, m := range members {
+		if err == nil && m.Address != "" && m.Address == n.cfg.Address {
+			err = n.cfg.Store.Expel(ctx, m)
+		}
+	}
+	return err
+}
+
+// Close ends the calls from other members and to them, and leaves. Whatever runs
+// under [Node.Lead] must have returned.
+func (n *Node) Close() {
+	joined := n.Database().Err() == nil
+	if n.stopAccepting != nil {
+		n.stopAccepting()
+	}
+	n.server.Close()
+	n.mu.Lock()
+	n.cancel()
+	n.mu.Unlock()
+	n.tasks.Wait()
+	n.standing.lapse()
+	if joined {
+		ctx, cancel := context.WithTimeout(context.Background(), beatTimeout)
+		defer cancel()
+		if err := n.cfg.Store.Leave(ctx); err != nil {
+			n.log.Warn("the other gateways will notice by themselves that this one has gone", "error", err)
+		}
+	}
+}
+
+// pause reports false if the node was closed within d.
+func (n *Node) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-n.ctx.Done():
+	}
+	return n.ctx.Err() == nil
+}
+
+// poke leaves a signal in c, which has room for one.
+func poke(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/store/postgres"
+)
+
+const (
+	// pollInterval is the most that a lost notification delays its notice.
+	pollInterval = 500 * time.Millisecond
+	// pollRest lets the notices of a busy cluster gather.
+	pollRest   = 5 * time.Millisecond
+	noticePage = 1000
+	// keepNotices is the least time for which a notice is kept. A member that is
+	// further behind looks at everything afresh.
+	keepNotices = time.Minute
+	// staleAfter is the delay beyond which evidence about edges would mislead.
+	staleAfter = 5 * time.Second
+)
+
+// awaitNotifications only makes follow look sooner.
+func (n *Node) awaitNotifications(rung chan<- struct{}) {
+	for {
+		err := postgres.Listen(n.ctx, n.cfg.Store.DB.DB, store.NoticeChannel, func() { poke(rung) })
+		if !n.pause(beatInterval) {
+			return
+		}
+		n.log.Debug("polling until notifications work again", "error", err)
+	}
+}
+
+// A follower is this member's place among the notices.
+type follower struct {
+	*Node
+	cursor   int64
+	caughtUp time.Time
+	// marked is where the cursor was at markedAt.
+	marked   int64
+	markedAt time.Time
+}
+
+func (n *Node) follow(cursor int64, rung <-chan struct{}) {
+	f := &follower{Node: n, cursor: cursor, caughtUp: time.Now(), marked: cursor, markedAt: time.Now()}
+	for n.pause(pollRest) {
+		select {
+		case <-n.ctx.Done():
+		case <-rung:
+		case <-time.After(pollInterval):
+		}
+		ctx, cancel := n.WhileDatabase(n.ctx)
+		if err := f.catchUp(ctx); err != nil && ctx.Err() == nil {
+			n.log.Warn("cannot learn what other gateways have changed", "error", err)
+		}
+		cancel()
+	}
+}
+
+// WhileDatabase returns a context that also ends with [Node.Database].
+func (n *Node) WhileDatabase(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	database := n.Database()
+	if database.Err() != nil {
+		cancel()
+	}
+	stop := context.AfterFunc(database, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (f *follower) catchUp(ctx context.Context) error {
+	for more := true; more; {
+		notices, err := f.cfg.Store.Notices(ctx, f.cursor, noticePage)
+		if errors.Is(err, store.ErrMissed) {
+			return f.startOver(ctx)
+		} else if err != nil {
+			return err
+		}
+		for _, notice := range notices {
+			f.hear(ctx, notice)
+			f.cursor = notice.Serial
+		}
+		more = len(notices) == noticePage
+	}
+	f.caughtUp = time.Now()
+
+	if time.Since(f.markedAt) < keepNotices {
+		return nil
+	}
+	old := f.marked
+	f.marked, f.markedAt = f.cursor, time.Now()
+	if !f.Leads() {
+		return nil
+	}
+	return f.cfg.Store.DropNotices(ctx, old)
+}
+
+func (f *follower) hear(ctx context.Context, notice store.Notice) {
+	switch {
+	case notice.Origin == f.ID():
+	case notice.Kind == store.PlacedNotice:
+		f.placer.doubt(notice.Agent)
+	case notice.Kind == store.MonitorNotice && time.Since(f.caughtUp) > staleAfter:
+	default:
+		f.cfg.Hear(ctx, notice)
+	}
+}
+
+func (f *follower) startOver(ctx context.Context) error {
+	cursor, err := f.cfg.Store.LastNotice(ctx)
+	if err != nil {
+		return err
+	}
+	f.log.Info("some changes by other gateways were missed, so this one looks at everything afresh")
+	f.cursor = cursor
+	f.placer.doubtAll()
+	f.cfg.Missed(ctx)
+	return nil
+}

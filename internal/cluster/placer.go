@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// placeRest lets a crowd of new links share a transaction.
+	placeRest  = 20 * time.Millisecond
+	placeBatch = 5000
+)
+
+// A placer records in the background which links began here, so that no link
+// waits for the database. It holds at most one entry for each.
+type placer struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	links   map[string]time.Time // when each agent's live link began
+	pending map[string]struct{}  // those that the database has yet to confirm
+}
+
+func (p *placer) init() {
+	p.wake, p.links, p.pending = make(chan struct{}, 1), map[string]time.Time{}, map[string]struct{}{}
+}
+
+// Place says that an agent has a link here, which takes the place of any that
+// began earlier, here or elsewhere. Call ended when it ends. Neither blocks.
+func (n *Node) Place(agent string, began time.Time) (ended func()) {
+	p := &n.placer
+	p.mu.Lock()
+	p.links[agent] = began
+	p.mu.Unlock()
+	p.doubt(agent)
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.links[agent].Equal(began) {
+			delete(p.links, agent)
+			delete(p.pending, agent)
+		}
+	}
+}
+
+// doubt has the database decide again whether an agent's link here is its latest.
+func (p *placer) doubt(agent string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, linked := p.links[agent]; linked {
+		p.pending[agent] = struct{}{}
+		poke(p.wake)
+	}
+}
+
+func (p *placer) doubtAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for agent := range p.links {
+		p.pending[agent] = struct{}{}
+	}
+	poke(p.wake)
+}
+
+func (p *placer) take() map[string]time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	batch := map[string]time.Time{}
+	for agent := range p.pending {
+		if len(batch) == placeBatch {
+			poke(p.wake)
+			break
+		}
+		batch[agent] = p.links[agent]
+		delete(p.pending, agent)
+	}
+	return batch
+}
+
+func (n *Node) place() {
+	for rest := placeRest; n.pause(rest); {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-n.placer.wake:
+		}
+		rest = placeRest
+		batch := n.placer.take()
+		if len(batch) == 0 {
+			continue
+		}
+		ctx, cancel := n.WhileDatabase(n.ctx)
+		lost, err := n.cfg.Store.Place(ctx, batch)
+		if err != nil && ctx.Err() == nil {
+			n.log.Warn("other gateways do not know yet which agents are here", "error", err)
+		}
+		cancel()
+		if err != nil {
+			for agent := range batch {
+				n.placer.doubt(agent)
+			}
+			rest = pollInterval
+			continue
+		}
+		for _, agent := range lost {
+			n.cfg.Outdone(agent, batch[agent])
+		}
+	}
+}

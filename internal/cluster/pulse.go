@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/version"
+)
+
+const (
+	beatInterval = time.Second
+	// beatTimeout decides that the database is away. Until then a frozen one can
+	// hold up an agent that resumes.
+	beatTimeout = 2 * time.Second
+	// A member acts on what it holds for trustTime from the start of a beat, and
+	// is expelled only after expelTime without one. The difference is its time to
+	// stop. No two clocks are compared.
+	trustTime = 6 * time.Second
+	expelTime = 8 * time.Second
+)
+
+// A pulse is the one goroutine that beats, and watches the others beat.
+type pulse struct {
+	*Node
+	heart *store.Heart
+	watch watch
+	away  bool
+}
+
+func newPulse(n *Node) *pulse {
+	return &pulse{Node: n, heart: n.cfg.Store.Heart(n.cfg.Address, version.String())}
+}
+
+func (p *pulse) run() {
+	defer p.heart.Close()
+	for p.pause(beatInterval) {
+		ctx, cancel := context.WithTimeout(p.ctx, beatTimeout)
+		err := p.beat(ctx)
+		cancel()
+		switch {
+		case p.ctx.Err() != nil:
+		case err != nil && !p.away:
+			p.log.Error("the database is away; links and streams go on, and new ones wait", "error", err)
+		case err == nil && p.away:
+			p.log.Info("the database is back")
+		}
+		p.away = err != nil
+	}
+}
+
+func (p *pulse) beat(ctx context.Context) error {
+	began := time.Now()
+	members, fresh, err := p.heart.Beat(ctx)
+	if err != nil {
+		p.standing.miss()
+		p.watch.interrupt()
+		return err
+	}
+	leads := false
+	for _, m := range members {
+		if m.ID == p.ID() {
+			leads = m.Leads
+		} else if m.Address == "" || p.Address() == "" {
+			p.log.Warn("several gateways share the database, so each needs --peer-listen; without it, streams cannot cross between them")
+		}
+	}
+	lapsed := p.standing.renew(began.Add(trustTime), fresh, leads)
+	p.meet(members)
+
+	silent, gone := p.watch.see(members, time.Now())
+	if lapsed {
+		gone = append(gone, p.ID()) // what it let go of may still be waiting
+	}
+	for _, id := range gone {
+		p.cfg.Freed(id)
+	}
+	for _, m := range silent {
+		p.log.Warn("expelling a gateway that has gone silent", "gateway", m.Address)
+		_ = p.cfg.Store.Expel(ctx, m) // the next beat tries again
+	}
+	return nil
+}
+
+// A watch finds the members whose beats stand still. Only time in which it could
+// have seen them beat counts, or an outage of the database would condemn them all.
+type watch struct {
+	last    time.Time
+	members map[string]sighting
+}
+
+type sighting struct {
+	beats int64
+	since time.Time
+}
+
+// interrupt notes an attempt that saw nothing.
+func (w *watch) interrupt() { w.last = time.Time{} }
+
+// see returns the members that have been silent for expelTime, and the IDs of
+// those that are no longer listed.
+func (w *watch) see(members []store.Member, now time.Time) (silent []store.Member, gone []string) {
+	unbroken := now.Sub(w.last) <= beatInterval+beatTimeout
+	seen := make(map[string]sighting, len(members))
+	for _, m := range members {
+		s, known := w.members[m.ID]
+		if !known || !unbroken || s.beats != m.Beats {
+			s = sighting{m.Beats, now}
+		}
+		if seen[m.ID] = s; now.Sub(s.since) >= expelTime {
+			silent = append(silent, m)
+		}
+	}
+	for id := range w.members {
+		if _, listed := seen[id]; !listed {
+			gone = append(gone, id)
+		}
+	}
+	w.last, w.members = now, seen
+	return silent, gone
+}

@@ -1,0 +1,144 @@
+package mailbox
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+const (
+	// firstRefusal is the time that the gateway which stored a message has to take
+	// up its lane, before the others look whether it is free.
+	firstRefusal = 200 * time.Millisecond
+	// topicWait lets a reader that has just ended at another gateway let go.
+	topicWait = time.Second
+)
+
+// errElsewhere says that another mailbox holds a lane or its topic. That one will
+// empty the lane, and all are told if it goes first.
+var errElsewhere = errors.New("another gateway has the lane")
+
+// shared reports whether other mailboxes use the same database.
+func (b *Mailbox) shared() bool { return b.cfg.Term != nil }
+
+// term ends when the lanes that are held now may have passed to another mailbox.
+func (b *Mailbox) term() context.Context {
+	if !b.shared() {
+		return context.Background()
+	}
+	return b.cfg.Term()
+}
+
+// Hear takes up what another mailbox on the same database has stored. It does
+// not block.
+func (b *Mailbox) Hear(n store.Notice) {
+	if n.Kind == store.OutboxNotice {
+		b.dispatch(n.Lane)
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch c := b.consumerOf(n.Topic).(type) {
+	case *Reader:
+		if n.Agent != "" {
+			c.wake(n.Lane, 0)
+		} else {
+			b.announceStoredSoon(n.Topic)
+		}
+	case *dispatcher:
+		if !b.adopting[n.Topic] {
+			b.adopting[n.Topic] = true
+			b.tasks.start(func() { b.adopt(n.Topic) })
+		}
+	}
+}
+
+// adopt announces a topic's lanes that no other mailbox is handling. That costs
+// one read for any number of notices.
+func (b *Mailbox) adopt(topic string) {
+	_ = sleep(b.ctx, firstRefusal) // the query sees the end of ctx
+	b.mu.Lock()
+	delete(b.adopting, topic)
+	b.mu.Unlock()
+	b.insist("looking for messages that other gateways stored", func() error {
+		lanes, err := b.store.FreeLanes(b.ctx, topic)
+		for _, l := range lanes {
+			b.announce(l)
+		}
+		return err
+	})
+}
+
+// Reclaim looks for work after some mailbox, perhaps this one, has lost what it
+// held. It does not block.
+func (b *Mailbox) Reclaim() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for topic, c := range b.consumers {
+		if _, reads := c.(*Reader); reads {
+			b.settleTopicSoon(topic)
+		}
+	}
+	b.announceStoredSoon("")
+}
+
+// RescanAll is [Mailbox.Rescan] for every connected peer in turn.
+func (b *Mailbox) RescanAll() {
+	b.mu.Lock()
+	couriers := slices.Collect(maps.Values(b.couriers))
+	b.mu.Unlock()
+	b.tasks.start(func() {
+		for _, c := range couriers {
+			if b.ctx.Err() == nil {
+				c.resume()
+			}
+		}
+	})
+}
+
+// settleTopic makes the database agree with whether a topic has a reader here.
+// It looks inside the transaction, so calls may come in any order.
+func (b *Mailbox) settleTopic(ctx context.Context, topic string) (agreed bool, err error) {
+	err = b.update(ctx, func(tx *store.MailTx) {
+		b.mu.Lock()
+		_, reads := b.consumers[topic].(*Reader)
+		b.mu.Unlock()
+		if agreed = !reads || tx.HoldTopic(topic); !reads {
+			tx.ReleaseTopic(topic)
+		}
+	})
+	return agreed, err
+}
+
+func (b *Mailbox) settleTopicSoon(topic string) {
+	if !b.shared() {
+		return
+	}
+	b.tasks.start(func() {
+		b.insist("telling other gateways who reads a topic", func() error {
+			_, err := b.settleTopic(b.ctx, topic)
+			return err
+		})
+	})
+}
+
+// holdTopic makes a new reader the only consumer of its topic at any gateway.
+func (b *Mailbox) holdTopic(ctx context.Context, topic string) error {
+	for began := time.Now(); b.shared(); {
+		if held, err := b.settleTopic(ctx, topic); held || err != nil {
+			return err
+		}
+		if time.Since(began) > topicWait {
+			return refuse(holdfast.Busy, "the topic %q already has a consumer, at another gateway", topic)
+		}
+		if err := sleep(ctx, handover); err != nil {
+			return err
+		}
+	}
+	return nil
+}

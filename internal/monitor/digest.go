@@ -1,0 +1,142 @@
+package monitor
+
+import (
+	"encoding/json"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/witness"
+)
+
+const (
+	// A digest is repeated even if nothing has changed, and is forgotten when
+	// several repeats are missing.
+	digestRepeat = 10 * time.Second
+	digestLife   = 3 * digestRepeat
+	// maxUntold bounds the reports that wait for the next digest. More are dropped.
+	maxUntold = 1024
+)
+
+// A digest is what one gateway knows and the others cannot: an edge reports to
+// one gateway only, and an agent has its link with one.
+type digest struct {
+	Reports []hearsay `json:"reports,omitempty"`
+	// Doubts are the sources that have sent traffic with no header since the last digest.
+	Doubts       []netip.Addr           `json:"doubts,omitempty"`
+	Use          map[string]use         `json:"use,omitempty"` // by edge
+	Publications map[string]Publication `json:"publications,omitempty"`
+
+	at time.Time // when it was made or heard
+}
+
+type hearsay struct {
+	Source netip.Addr      `json:"source"`
+	Report *witness.Report `json:"report"`
+}
+
+// use is what one gateway's agents make of an edge.
+type use struct {
+	Agents int     `json:"agents"`
+	Reach  []Reach `json:"reach,omitempty"`
+}
+
+// sharing is the state of the exchange of digests. The monitor's mutex guards it.
+type sharing struct {
+	reports []hearsay
+	doubts  map[netip.Addr]bool
+	told    digest
+	heard   map[string]digest // by gateway
+}
+
+// passOn keeps a report that has counted here for the next digest.
+func (m *Monitor) passOn(source netip.Addr, report *witness.Report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sharing; s != nil && len(s.reports) < maxUntold {
+		s.reports = append(s.reports, hearsay{source, report})
+	}
+}
+
+func (s *sharing) noteDoubt(source netip.Addr) {
+	if s != nil {
+		s.doubts[source] = true
+	}
+}
+
+// Digest returns the news for the monitors of other gateways, or "" if there is
+// none. Only the gateway that publishes DNS tells how that is going.
+func (m *Monitor) Digest(publishes bool) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.sharing
+	d := digest{Use: map[string]use{}, at: s.told.at}
+	for _, e := range m.edges {
+		if agents, reach := m.fleet.count(e.Edge); agents > 0 || len(reach) > 0 {
+			d.Use[e.Name] = use{agents, reach}
+		}
+	}
+	if publishes {
+		d.Publications = maps.Clone(m.publications)
+	}
+	if len(s.reports)+len(s.doubts) == 0 && reflect.DeepEqual(d, s.told) && time.Since(d.at) < digestRepeat {
+		return ""
+	}
+	d.at = time.Now()
+	s.told = d
+	d.Reports, d.Doubts = s.reports, slices.Collect(maps.Keys(s.doubts))
+	s.reports = nil
+	clear(s.doubts)
+	text, _ := json.Marshal(d) // it has only strings, times and numbers that came as JSON
+	return string(text)
+}
+
+// Learn takes up another gateway's digest.
+func (m *Monitor) Learn(gateway, text string) {
+	d := digest{at: time.Now()}
+	if err := json.Unmarshal([]byte(text), &d); err != nil {
+		m.log.Warn("unreadable news from another gateway", "err", err)
+		return
+	}
+	m.mu.Lock()
+	for _, source := range d.Doubts {
+		m.doubts[source] = d.at
+	}
+	maps.Copy(m.publications, d.Publications)
+	m.sharing.heard[gateway] = digest{Use: d.Use, at: d.at}
+	m.mu.Unlock()
+	for _, h := range d.Reports {
+		if h.Report != nil {
+			m.accept(h.Source, h.Report, d.at.Add(-h.Report.Age))
+		}
+	}
+}
+
+// Forget drops what a gateway that has gone said of its agents.
+func (m *Monitor) Forget(gateway string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.sharing.heard, gateway)
+}
+
+// addTo counts the agents of other gateways in.
+func (s *sharing) addTo(e *Edge, now time.Time) {
+	if s == nil {
+		return
+	}
+	reach := e.Reach
+	for _, d := range s.heard {
+		if now.Sub(d.at) < digestLife {
+			e.Agents += d.Use[e.Name].Agents
+			reach = append(reach, d.Use[e.Name].Reach...)
+		}
+	}
+	tenants := map[string]Reach{}
+	for _, r := range reach {
+		sum := tenants[r.Tenant]
+		tenants[r.Tenant] = Reach{Agents: sum.Agents + r.Agents, Failing: sum.Failing + r.Failing}
+	}
+	e.Reach = listReach(tenants)
+}
