@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Identity is what an agent's certificate says: the agent as its common name,
@@ -21,12 +22,16 @@ type Identity struct {
 
 const identityScheme, identityHost = "holdfast", "enrolment"
 
+// agentLifetime leaves time for a renewal to be missed twice.
+const agentLifetime = 90 * 24 * time.Hour
+
 // IssueAgent returns a certificate in DER that binds id to key, for client
-// authentication only.
+// authentication only. Its dates show how old the key is, and decide nothing.
 func (ca *CA) IssueAgent(id Identity, key crypto.PublicKey) ([]byte, error) {
 	t := template(id.Agent, x509.ExtKeyUsageClientAuth)
 	t.URIs = []*url.URL{{Scheme: identityScheme, Host: identityHost, Path: fmt.Sprintf("/%s/%d", id.Enrolment, id.Generation)}}
-	cert, err := ca.issue(t, key)
+	t.NotAfter = time.Now().Add(agentLifetime)
+	cert, err := sign(t, ca.cert, key, ca.key)
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,17 @@ package pki
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/pin"
 )
 
 // must stops the test binary at a failure to set a test up.
@@ -94,4 +100,35 @@ func TestRolesCannotBeSwapped(t *testing.T) {
 	if asServer(gateway) != nil || asServer(agent) == nil {
 		t.Errorf("as servers, the gateway got %v and the agent %v", asServer(gateway), asServer(agent))
 	}
+}
+
+func TestEveryPinOfALineageWorksOnAWrongClock(t *testing.T) {
+	first := must(NewCA(must(NewKey())))
+	second := must(first.Succeed())
+	lineage := Lineage{must(second.Succeed()), second, first}
+	chain := must(x509.ParseCertificates(slices.Concat(must(lineage.IssueGateway("example.com")).Certificate...)))
+	years := time.Now().Year() - 2000
+	synctest.Test(t, func(t *testing.T) { // which starts in 2000
+		check := func(want string) {
+			for _, p := range lineage.Pins() {
+				if err := (pin.Set{p}).Verify(chain); !strings.Contains(fmt.Sprint(err), want) {
+					t.Errorf("in %d: got %v, want %q", time.Now().Year(), err, want)
+				}
+			}
+		}
+		const year = 365 * 24 * time.Hour
+		check("<nil>")
+		time.Sleep(time.Duration(years+40) * year)
+		check("<nil>")
+		time.Sleep(20 * year)
+		check("clock is wrong")
+	})
+}
+
+func TestACAMadeOnASlowClockIsNotExpired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if expiry := must(NewCA(must(NewKey()))).cert.NotAfter; expiry.Year() < 2070 {
+			t.Errorf("it expires on %v", expiry)
+		}
+	})
 }

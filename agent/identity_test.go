@@ -1,0 +1,387 @@
+package agent
+
+import (
+	"crypto/x509"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/enrolment"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/simnet"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+const year = 365 * 24 * time.Hour
+
+// admin opens the gateway's directory as a command would. The gateway is not
+// told what is done there.
+func (w *world) admin() *installation.Installation {
+	in, err := installation.Open(w.t.Context(), w.cfg.Dir)
+	must(w.t, err)
+	w.t.Cleanup(func() { in.Close() })
+	return in
+}
+
+func (w *world) record(in *installation.Installation, name string) store.Agent {
+	agent, err := in.Agent(w.t.Context(), name)
+	must(w.t, err)
+	return agent
+}
+
+func (w *world) awaitGeneration(in *installation.Installation, name string, generation int64) {
+	w.t.Helper()
+	w.await("a renewal", time.Minute, func() bool { return w.record(in, name).Generation == generation })
+}
+
+func (w *world) restart(h *host) *host {
+	w.t.Helper()
+	h.Close()
+	return w.connect(Config{Dir: h.dir})
+}
+
+func (w *world) connect(cfg Config) *host {
+	w.t.Helper()
+	h := w.open(cfg)
+	w.await("the agent to connect", time.Minute, func() bool { return h.Status().Connected })
+	return h
+}
+
+func (w *world) rotate(in *installation.Installation) pin.Pin {
+	next, err := in.RotateCA(w.t.Context())
+	must(w.t, err)
+	return next
+}
+
+// copyIdentity returns a directory with the identity that h has now.
+func copyIdentity(t *testing.T, h *host) string {
+	dir := t.TempDir()
+	for _, name := range []string{enrolment.RecordFile, enrolment.KeyFile} {
+		copyFile(t, filepath.Join(h.dir, name), filepath.Join(dir, name))
+	}
+	return dir
+}
+
+func copyFile(t *testing.T, from, to string) {
+	data, err := os.ReadFile(from)
+	must(t, err)
+	must(t, os.WriteFile(to, data, 0o600))
+}
+
+func TestRevocationByAnotherProcessEndsStreamsWithinASecond(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, other := w.startAgent("acme"), w.startAgent("other")
+		conn, bystander := h.dialEcho(t), other.dialEcho(t)
+		_, err := w.admin().Revoke(t.Context(), "acme")
+		must(t, err)
+		must(t, conn.SetReadDeadline(time.Now().Add(time.Second)))
+		_, err = io.ReadAll(conn)
+		wantReason(t, err, holdfast.Revoked)
+		wantReason(t, h.Wait(t.Context()), holdfast.Revoked)
+
+		dials := h.dials.Load()
+		time.Sleep(10 * time.Minute)
+		if status := h.Status(); h.dials.Load() != dials || status.Reason != holdfast.Revoked {
+			t.Errorf("%d more dials, and the status %+v", h.dials.Load()-dials, status)
+		}
+		roundTrip(t, bystander)
+	})
+}
+
+func TestRevocationReachesAnAgentAtAnyMomentOfItsReturn(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(20), func(t *testing.T, w *world) {
+		for wait := time.Duration(0); wait < 600*time.Millisecond; wait += 30 * time.Millisecond {
+			h := w.startAgent("acme")
+			conn := h.dialEcho(t)
+			w.edges[0].Kill()
+			w.edges[0].Revive()
+			time.Sleep(wait)
+			must(t, w.gateway.Revoke(t.Context(), "acme"))
+			wantReason(t, h.Wait(t.Context()), holdfast.Revoked)
+			_, err := io.ReadAll(conn)
+			wantReason(t, err, holdfast.Revoked)
+			h.Close()
+
+			// A new link has no old one for the revocation to end.
+			h = w.connect(Config{Dir: h.dir, Token: w.token(gateway.Invitation{Agent: "acme"})})
+			h.Close()
+			h = w.open(Config{Dir: h.dir})
+			time.Sleep(wait / 2)
+			must(t, w.gateway.Revoke(t.Context(), "acme"))
+			w.await("the refusal", 5*time.Second, func() bool { return h.Status().Reason == holdfast.Revoked })
+			h.Close()
+		}
+	})
+}
+
+func TestAFleetsTokenTakesTheProposedName(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10, 10), func(t *testing.T, w *world) {
+		token := w.token(gateway.Invitation{Uses: 2})
+		first := w.connect(Config{Dir: t.TempDir(), Token: token, Name: "till-1"})
+		wantReason(t, w.open(Config{Dir: t.TempDir(), Token: token, Name: "till-1"}).Wait(t.Context()), holdfast.NameTaken)
+		w.connect(Config{Dir: t.TempDir(), Token: token, Name: "till-2"})
+		wantReason(t, w.open(Config{Dir: t.TempDir(), Token: token, Name: "till-3"}).Wait(t.Context()), holdfast.TokenUsed)
+
+		// A fleet's token that is replaced everywhere disturbs nobody who has enrolled,
+		// and lets nobody back in who was revoked.
+		first.Close()
+		next := Config{Dir: first.dir, Token: w.token(gateway.Invitation{Uses: 2})}
+		first = w.connect(next)
+		if name := first.Status().Agent; name != "till-1" {
+			t.Errorf("the agent is now %q", name)
+		}
+		first.Close()
+		must(t, w.gateway.Revoke(t.Context(), "till-1"))
+		wantReason(t, w.open(next).Wait(t.Context()), holdfast.Revoked)
+	})
+}
+
+func TestACopyIsFlaggedAndWaitsItsTurn(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		first := w.startAgent("acme")
+		second := w.connect(Config{Dir: copyIdentity(t, first)})
+		conn := second.dialEcho(t)
+		time.Sleep(5 * time.Minute)
+		w.edges[0].Kill() // the holder keeps its place through an outage
+		time.Sleep(10 * time.Second)
+		w.edges[0].Revive()
+		time.Sleep(5 * time.Minute)
+		roundTrip(t, conn)
+
+		status, err := w.gateway.Agent(t.Context(), "acme")
+		must(t, err)
+		if reason, dials := first.Status().Reason, first.dials.Load(); !status.Copied || reason != holdfast.Copied || dials > 60 {
+			t.Errorf("flagged: %t; the displaced host says %q after %d dials", status.Copied, reason, dials)
+		}
+		events, err := w.admin().Store().Events(t.Context(), 0, 100)
+		must(t, err)
+		if n := len(slices.DeleteFunc(events, func(e store.Event) bool { return e.Action != store.AgentCopied })); n != 1 {
+			t.Errorf("%d entries in the audit log", n)
+		}
+
+		second.Close()
+		w.await("the first host to return", time.Minute, func() bool { return first.Status().Connected })
+	})
+}
+
+func TestARestartReplacesTheOldLinkAtOnceAndIsNoCopy(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h := w.startAgent("acme")
+		for range 10 {
+			h.dialEcho(t)
+			w.edges[0].BlackHole() // the gateway hears nothing of the old process's end
+			h.Close()
+			edge := w.edges[0]
+			edge.Kill()
+			edge.Revive()
+			h = w.open(Config{Dir: h.dir})
+			w.await("the new process", 200*time.Millisecond, func() bool { return h.Status().Connected })
+		}
+		// Nor is a process that comes back for a new link.
+		w.edges[0].BlackHole()
+		time.Sleep(3 * time.Minute)
+		w.edges[0].Revive()
+		roundTrip(t, h.dialEcho(t))
+		if status, err := w.gateway.Agent(t.Context(), "acme"); err != nil || status.Copied {
+			t.Errorf("got %+v, %v", status, err)
+		}
+	})
+}
+
+func TestAKeyRenewsWhenDueAndStreamsGoOn(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, in := w.startAgent("acme"), w.admin()
+		old, due := copyIdentity(t, h), w.record(in, "acme").RenewAt
+		h.Close()
+		w.gateway.Close()
+		time.Sleep(time.Until(due) - time.Minute)
+		w.startGateway()
+		h = w.restart(h)
+		conn := h.dialEcho(t)
+		time.Sleep(30 * time.Second)
+		if generation := w.record(in, "acme").Generation; generation != 1 {
+			t.Fatalf("generation %d before it is due", generation)
+		}
+		time.Sleep(25 * time.Minute)
+		w.awaitGeneration(in, "acme", 2)
+		w.edges[0].Kill() // the link resumes under the new key
+		w.edges[0].Revive()
+		roundTrip(t, conn)
+
+		stale := w.open(Config{Dir: old})
+		w.await("the old key's refusal", time.Minute, func() bool { return stale.Status().Reason == holdfast.WrongKey })
+		if !w.record(in, "acme").Flagged(time.Now()) {
+			t.Error("the old key's use was not flagged")
+		}
+		roundTrip(t, conn)
+	})
+}
+
+func TestARenewalSurvivesACrashAtEachStep(t *testing.T) {
+	const record, key, next = enrolment.RecordFile, enrolment.KeyFile, enrolment.NextKeyFile
+	// Each case gives the files that a crash leaves, as a name and whether it is
+	// the new record or key. The gateway has never heard that the agent is done.
+	for name, files := range map[string]map[string]bool{
+		"nothing written": {record: false, key: false},
+		"key written":     {record: false, key: false, next: true},
+		"record written":  {record: true, key: false, next: true},
+		"key renamed":     {record: true, key: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+				h, in := w.startAgent("acme"), w.admin()
+				from := map[bool]string{false: copyIdentity(t, h), true: h.dir}
+				before := w.record(in, "acme")
+				must(t, in.AskRenewal(t.Context(), "acme"))
+				w.awaitGeneration(in, "acme", 2)
+				h.Close()
+				_, err := in.Store().Exec(`UPDATE agents SET generation = 1, pinned_key = $1, renew_at = 0`, before.Key)
+				must(t, err)
+
+				dir := t.TempDir()
+				for file, isNew := range files {
+					copyFile(t, filepath.Join(from[isNew], map[string]string{record: record, key: key, next: key}[file]), filepath.Join(dir, file))
+				}
+				h = w.connect(Config{Dir: dir})
+				w.awaitGeneration(in, "acme", 2)
+				roundTrip(t, w.restart(h).dialEcho(t))
+			})
+		})
+	}
+}
+
+func TestARenewalSurvivesTheGatewaysEndAtAnyMoment(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, in := w.startAgent("acme"), w.admin()
+		for i := range 12 {
+			h.Close()
+			must(t, in.AskRenewal(t.Context(), "acme"))
+			h = w.restart(h)
+			time.Sleep(time.Duration(i) * 10 * time.Millisecond)
+			w.edges[0].Kill()
+			w.gateway.Close()
+			w.edges[0].Revive()
+			w.startGateway()
+			w.awaitGeneration(in, "acme", int64(i+2))
+			roundTrip(t, h.dialEcho(t))
+		}
+	})
+}
+
+func TestAnAgentThatCannotStoreAKeyKeepsItsOwn(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, in := w.startAgent("acme"), w.admin()
+		obstacle := filepath.Join(h.dir, enrolment.NextKeyFile)
+		must(t, os.Mkdir(obstacle, 0o700))
+		must(t, in.AskRenewal(t.Context(), "acme"))
+		time.Sleep(time.Minute)
+		roundTrip(t, w.restart(h).dialEcho(t))
+		time.Sleep(time.Minute)
+		w.awaitGeneration(in, "acme", 1)
+
+		must(t, os.Remove(obstacle))
+		time.Sleep(10 * time.Minute)
+		w.awaitGeneration(in, "acme", 2)
+	})
+}
+
+func TestAnAgentComesBackYearsAfterItsCertificateExpired(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h := w.startAgent("acme")
+		expired := func() bool {
+			cert, err := x509.ParseCertificate(h.identity.current().Certificate)
+			must(t, err)
+			return time.Now().After(cert.NotAfter)
+		}
+		h.Close()
+		w.gateway.Close()
+		time.Sleep(12 * year)
+		if !expired() {
+			t.Fatal("the certificate is still valid")
+		}
+		w.startGateway()
+		h = w.restart(h)
+		w.await("a valid certificate", time.Minute, func() bool { return !expired() })
+	})
+}
+
+func TestAClockThatIsDecadesBehindTheCAConnects(t *testing.T) {
+	dir := t.TempDir()
+	must(t, gateway.Init(t.Context(), dir, publicHost+":443"))
+	must(t, os.WriteFile(filepath.Join(dir, "run"), nil, 0o600))
+	synctest.Test(t, func(t *testing.T) { // where it is the year 2000
+		w := &world{t: t, net: new(simnet.Network), cfg: gateway.Config{Dir: dir}}
+		w.addEdge("192.0.2.1", simnet.Options{})
+		w.net.SetRecords(publicHost, "192.0.2.1")
+		w.startGateway()
+		h, in := w.startAgent("acme"), w.admin()
+		w.rotate(in)
+		w.awaitGeneration(in, "acme", 2)
+		roundTrip(t, w.restart(h).dialEcho(t))
+	})
+}
+
+func TestRotationStrandsNobodyAndRetirementOnlyThoseItLists(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		awake, sleeper, lost := w.startAgent("awake"), w.startAgent("sleeper"), w.startAgent("lost")
+		conn, in, early := awake.dialEcho(t), w.admin(), w.token(gateway.Invitation{Agent: "late"})
+		sleeper.Close()
+		lost.Close()
+		second := w.rotate(in)
+		w.awaitGeneration(in, "awake", 2)
+		third := w.rotate(in)
+		w.awaitGeneration(in, "awake", 3)
+		sleeper = w.restart(sleeper)
+		w.awaitGeneration(in, "sleeper", 2)
+		w.connect(Config{Dir: t.TempDir(), Token: early})
+
+		plan, err := in.PlanRetirement(t.Context(), second)
+		must(t, err)
+		if !slices.Equal(plan.Agents, []string{"lost"}) || plan.Count() != 1 || len(plan.CAs) != 2 {
+			t.Fatalf("the plan is %+v", plan)
+		}
+		must(t, in.Retire(t.Context(), plan))
+		w.awaitGeneration(in, "sleeper", 3)
+		if pins := sleeper.identity.pins(); !slices.Equal(pins, pin.Set{third}) {
+			t.Errorf("the agent still trusts %v", pins)
+		}
+		roundTrip(t, w.restart(sleeper).dialEcho(t))
+		roundTrip(t, conn)
+
+		lost = w.open(Config{Dir: lost.dir})
+		w.await("the stranded agent's verdict", time.Minute, func() bool { return lost.Status().Reason == holdfast.Untrusted })
+		lost.Close()
+		w.connect(Config{Dir: lost.dir, Token: w.token(gateway.Invitation{Agent: "lost"})})
+	})
+}
+
+func TestARestoredGatewayAdmitsAnAgentThatRenewedUnderNewerCAs(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, in := w.startAgent("acme"), w.admin()
+		first, backup := in.Pin(), filepath.Join(t.TempDir(), "backup")
+		must(t, in.Backup(t.Context(), backup))
+		for generation := range int64(2) {
+			w.rotate(in)
+			w.awaitGeneration(in, "acme", generation+2)
+		}
+		w.gateway.Close()
+
+		w.cfg.Dir = t.TempDir()
+		_, err := installation.Restore(t.Context(), w.cfg.Dir, backup)
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(w.cfg.Dir, "run"), nil, 0o600))
+		w.startGateway()
+		roundTrip(t, h.dialEcho(t))
+		w.awaitGeneration(w.admin(), "acme", 4)
+		if pins := h.identity.pins(); !slices.Equal(pins, pin.Set{first}) {
+			t.Errorf("the agent trusts %v", pins)
+		}
+	})
+}
