@@ -88,7 +88,7 @@ func (b board) Reached(agent string) map[string]bool { return b.g.monitor.Reache
 
 func listed(s AgentStatus) dashboard.Agent {
 	return dashboard.Agent{
-		Name: s.Name, Tenant: s.Tenant, Enrolled: s.Enrolled, Revoked: s.Revoked,
+		Name: s.Name, Tenant: s.Tenant, Enrolled: s.Enrolled, Revoked: s.Revoked, Renewed: s.Renewed, Copied: s.Copied,
 		Online: s.Online, Since: s.Since, Reason: s.Reason,
 		Edge: s.Edge, Version: s.Version, Claimed: s.Claimed, Measured: s.Measured, SNI: s.SNI, JA4: s.JA4,
 		RTT: s.RTT, Streams: s.Streams,

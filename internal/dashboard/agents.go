@@ -18,6 +18,8 @@ type Agent struct {
 	Tenant   string          `json:"tenant"`
 	Enrolled time.Time       `json:"enrolled"`
 	Revoked  time.Time       `json:"revoked,omitzero"`
+	Renewed  time.Time       `json:"renewed,omitzero"`
+	Copied   bool            `json:"copied"`
 	Online   bool            `json:"online"`
 	Since    time.Time       `json:"since,omitzero"`
 	Reason   holdfast.Reason `json:"reason,omitempty"`

@@ -54,6 +54,7 @@ const overflowing = `[...document.querySelectorAll("html, article, figure, dl, .
 	.filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.id || e.className || e.tagName)`
 
 func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	s.change(func(next *monitor.Snapshot) { next.Edges[4].Site = strings.Repeat("w", names.MaxLength) })
 	tab := s.open(t, "/")
@@ -69,7 +70,7 @@ func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
 		{"edge", "/edges/sin-1", []string{"Out of rotation", "connect: timed out", "212 MiB of 1.0 GiB", "all reach it"}},
 		{"routes", "/routes", []string{"203.0.113.16 not in rotation", "203.0.113.13 missing", "it has flapped", "by rfc2136", "No data"}},
 		{"agents", "/agents?limit=20", []string{"9,000 online · 900 offline · 100 revoked", "1–20 of 10,000", "Revoked"}},
-		{"agent", "/agents/host-00004", []string{"10.1.0.4:50000", "203.0.113.11:40000", "v1.2.0", "1,204 queued", "In use", "Failed", "the path stopped answering"}},
+		{"agent", "/agents/host-00004", []string{"10.1.0.4:50000", "203.0.113.11:40000", "v1.2.0", "1,204 queued", "Two hosts", "In use", "Failed", "the path stopped answering"}},
 		{"missing", "/edges/gone", []string{`no edge named "gone"`}},
 		{"sign-in", "/sign-in", []string{"admin.token"}},
 	} {
@@ -97,6 +98,7 @@ func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
 }
 
 func TestEverythingWorksByKeyboard(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	tab := browser.Open(t)
 	tabTo := func(name string) {
@@ -151,8 +153,9 @@ func TestEverythingWorksByKeyboard(t *testing.T) {
 }
 
 func TestAPageStaysLiveAndSaysWhenItIsNot(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
-	s.serve(t, rig.FreeAddr(t))
+	s.serve(t, rig.FreeAddr(t)) // an address that it can come back on
 	tab := s.open(t, "/")
 	if href := tab.Eval("location.href"); strings.Contains(href, token) {
 		t.Errorf("the token is still in the address: %s", href)
@@ -182,6 +185,7 @@ func TestAPageStaysLiveAndSaysWhenItIsNot(t *testing.T) {
 }
 
 func TestTenThousandAgentsCanBeSearchedAndPaged(t *testing.T) {
+	t.Parallel()
 	s := newStage(t)
 	tab := s.open(t, "/agents")
 	tab.Click("#pager a:last-child")
@@ -196,13 +200,9 @@ func TestTenThousandAgentsCanBeSearchedAndPaged(t *testing.T) {
 		t.Errorf("the field and the address have %s", got)
 	}
 
-	s.mu.Lock()
-	s.fault = errors.New("the database is away")
-	s.mu.Unlock()
+	s.breakDatabase(errors.New("the database is away"))
 	tab.See("#lost", "the database is away")
-	s.mu.Lock()
-	s.fault = nil
-	s.mu.Unlock()
+	s.breakDatabase(nil)
 	tab.See("#live", "Live")
 
 	tab.Type(kb.Tab + "Rev")

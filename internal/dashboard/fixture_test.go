@@ -32,7 +32,6 @@ type stage struct {
 	mu       sync.Mutex
 	snapshot *monitor.Snapshot
 	agents   []Agent
-	reads    int
 	fault    error
 }
 
@@ -105,10 +104,15 @@ func (s *stage) Undrain(_ context.Context, edge string) error {
 	return s.changeEdge(edge, func(e *monitor.Edge) { e.State, e.Drain = verdict.Healthy, store.Drain{} })
 }
 
+func (s *stage) breakDatabase(fault error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = fault
+}
+
 func (s *stage) Agents(context.Context) ([]Agent, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.reads++
 	return s.agents, s.fault
 }
 
@@ -135,7 +139,7 @@ func edgeAddress(i int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{203, 0, 113, byte(11 + i)}), 443)
 }
 
-// fleetOf has one agent in ten offline, and one in a hundred of all revoked.
+// fleetOf has 90% of its agents online and 1% revoked.
 func fleetOf(n int) []Agent {
 	agents := make([]Agent, n)
 	for i := range agents {
@@ -150,6 +154,9 @@ func fleetOf(n int) []Agent {
 			a.Version, a.JA4, a.RTT = "v1.2.0", "t13d0312h1_55b375c5d22e_f5b0a2c1d3e4", time.Duration(9+i%70)*time.Millisecond
 			a.Claimed = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)}), 50000)
 			a.Measured = netip.AddrPortFrom(a.Edge.Addr(), 40000)
+		}
+		if i == 4 {
+			a.Copied, a.Renewed = true, ago(70*time.Hour)
 		}
 		agents[i] = a
 	}

@@ -1,0 +1,76 @@
+package gateway
+
+import (
+	"database/sql"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/rig/apitest"
+)
+
+func openWithAdmin(tb testing.TB) (*Gateway, *apitest.Client) {
+	dir := filepath.Join(tb.TempDir(), "gateway")
+	if err := Init(tb.Context(), dir, "127.0.0.1:443"); err != nil {
+		tb.Fatal(err)
+	}
+	g, err := Open(Config{Dir: dir, Admin: "127.0.0.1:0"})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { g.Close() })
+	token, err := loadAdminToken(filepath.Join(dir, adminTokenFile))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return g, apitest.New(tb, "http://"+g.AdminAddr().String(), token)
+}
+
+func TestTheAPIHasJustTheRoutesThatAreDescribed(t *testing.T) {
+	g, api := openWithAdmin(t)
+	if mounted := slices.Sorted(slices.Values(g.admin.Patterns())); !slices.Equal(mounted, api.Patterns()) {
+		t.Errorf("mounted:\n%s\n\nin internal/dashboard/openapi.yaml:\n%s", strings.Join(mounted, "\n"), strings.Join(api.Patterns(), "\n"))
+	}
+	for _, path := range []string{"monitor", "edges", "agents"} {
+		api.Get(path) // an empty list is not null
+	}
+	api.Token = "not the token"
+	for _, pattern := range api.Patterns() {
+		method, path, _ := strings.Cut(pattern, " /api/v1/")
+		api.Call(method, path, "", http.StatusUnauthorized)
+	}
+}
+
+// BenchmarkAgentSearch compares a search of 10,000 enrolled agents with the
+// reading of them all, which searches share.
+func BenchmarkAgentSearch(b *testing.B) {
+	g, api := openWithAdmin(b)
+	err := g.inst.Store().Write(b.Context(), func(tx *sql.Tx) (err error) {
+		for i := 0; i < 10_000 && err == nil; i++ {
+			_, err = tx.ExecContext(b.Context(), `
+				INSERT INTO agents (name, tenant, enrolment, generation, pinned_key, enrolled_at)
+				VALUES ($1, 'acme', $1, 1, $1, 1)`, fmt.Sprintf("host-%05d", i))
+		}
+		return err
+	})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Run("read", func(b *testing.B) {
+		for b.Loop() {
+			if agents, err := (board{g}).Agents(b.Context()); len(agents) != 10_000 {
+				b.Fatal(len(agents), err)
+			}
+		}
+	})
+	b.Run("search", func(b *testing.B) {
+		for b.Loop() {
+			if got := api.Get("agents?q=acme+07777"); !strings.Contains(got, "host-07777") {
+				b.Fatal(got)
+			}
+		}
+	})
+}
