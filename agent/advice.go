@@ -23,7 +23,7 @@ const (
 	maxLeaveBackoff = 30 * time.Second
 
 	// The gateway is told what the agent's probes have found once the first of
-	// them are in, and after that whenever a look shows a change.
+	// them are in, and after that whenever a look, at doubling gaps, shows a change.
 	firstSightings = 3 * time.Second
 	laterSightings = 30 * time.Second
 )
@@ -88,7 +88,7 @@ func (k *keeper) tend(now time.Time) time.Time {
 			c.running.Tell(s)
 			c.told = s
 		}
-		c.lookAt = now.Add(laterSightings)
+		c.lookAt = now.Add(min(laterSightings, max(now.Sub(k.shown.since), firstSightings)))
 	}
 	if k.race != nil || !slices.Contains(a.draining(), c.edge) {
 		return c.lookAt
