@@ -34,8 +34,8 @@ type meshAgent struct {
 }
 
 // startAgents connects n agents from a new host, which is named "agents". The
-// first few are eager: they look for a better edge every second, and find every
-// edge slower than a.
+// first few are eager: they look for a better edge every second, forget no
+// address, and find every edge slower than a.
 func (m *mesh) startAgents(n, eager int) []*meshAgent {
 	ln := m.hosts["gateway"].Listen(meshEcho)
 	go func() {
@@ -53,9 +53,9 @@ func (m *mesh) startAgents(n, eager int) []*meshAgent {
 		m.tb.Fatal(err)
 	}
 	defer in.Close()
-	lookUp := &hoarder{Resolver: &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	lookUp := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return host.DialContext(ctx, "udp", m.knot.Addr)
-	}}}
+	}}
 
 	fast := m.hosts["a"].Addr(meshPort)
 	favourA := func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -85,7 +85,7 @@ func (m *mesh) startAgents(n, eager int) []*meshAgent {
 			}
 			cfg := agent.Config{Dir: filepath.Join(dirs, name), Token: token.String(), Dial: host.DialContext, Resolver: lookUp}
 			if i < eager {
-				cfg.FailbackInterval, cfg.Dial = eagerFailback, favourA
+				cfg.FailbackInterval, cfg.Dial, cfg.Resolver = eagerFailback, favourA, &hoarder{Resolver: lookUp}
 			}
 			a, err := agent.Open(cfg)
 			if err != nil {
@@ -185,7 +185,7 @@ func TestReplacingAnEdgeUnder500Agents(t *testing.T) {
 	rig.Eventually(t, "the check to pass", func() bool { return m.holdfast("edges", "check", "b").Run().Status == 0 })
 	m.await("healthy healthy", "a b")
 
-	drain := m.holdfast("edges", "drain", "a", "--over", "8s", "--wait").Start()
+	drain := m.holdfast("edges", "drain", "a", "--over", "15s", "--wait").Start()
 	if r := drain.Wait(); r.Status != 0 || strings.Count(r.Stderr, "agents on a: ") < 4 {
 		t.Fatalf("the drain: %+v", r)
 	}
