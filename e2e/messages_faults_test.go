@@ -231,5 +231,13 @@ func TestAFullDiskLosesNothingAndRecovers(t *testing.T) {
 
 		small.send("t", "recovered").Output()
 		other.wantBodies("t", "recovered")
+
+		// The disk fills while it is stopped, and opening a database takes space.
+		small.daemon.Stop()
+		fillDisk(t, filler)
+		small.daemon.Restart()
+		rig.Eventually(t, "its database", func() bool { return small.command("dead list").Run().Status == 0 })
+		r.awaitAgent()
+		r.wantStreams()
 	})
 }

@@ -125,13 +125,6 @@ func (a *AgentMail) open(ctx context.Context) error {
 		return nil
 	}
 	err := a.openDB(ctx)
-	if free, _ := a.disk.space(); err != nil && !IsCorrupt(err) && free < maxHeadroom {
-		// SQLite has several words for a disk too full to open a file on.
-		a.disk.release()
-		if err = a.openDB(ctx); sqliteCode(err) == sqlite3.SQLITE_IOERR || sqliteCode(err) == sqlite3.SQLITE_CANTOPEN {
-			return DiskFull(err)
-		}
-	}
 	if IsCorrupt(err) && a.setAside != nil {
 		if err = a.moveAside(err); err == nil {
 			err = a.openDB(ctx)

@@ -47,7 +47,7 @@ func isFull(err error) bool {
 
 // typed gives a full disk its Reason.
 func typed(err error) error {
-	if isFull(err) {
+	if isFull(err) && holdfast.ReasonOf(err) == "" {
 		return DiskFull(err)
 	}
 	return err
@@ -69,6 +69,16 @@ func (d *disk) space() (free, total int64) {
 		return math.MaxInt64, math.MaxInt64
 	}
 	return free, total
+}
+
+// isToBlame reports whether a failure to open the file came of a full disk, for
+// which SQLite has several words.
+func (d *disk) isToBlame(err error) bool {
+	if code := sqliteCode(err); code == sqlite3.SQLITE_IOERR || code == sqlite3.SQLITE_CANTOPEN {
+		free, _ := d.space()
+		return free < maxHeadroom
+	}
+	return isFull(err)
 }
 
 // room returns the cost of the letters that may be added. There is none until

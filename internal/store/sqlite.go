@@ -33,14 +33,30 @@ const (
 // it is missing, and brings it up to date with schema. Several processes may
 // have it open at once.
 func Open(ctx context.Context, path string, schema Schema) (*DB, error) {
-	db, err := openSQLite(ctx, path)
-	if err == nil {
-		if err = db.migrate(ctx, migrations, schema); err == nil {
-			return db, nil
-		}
-		db.Close()
+	db, err := openMigrated(ctx, path, schema)
+	d := &disk{path: path}
+	if d.isToBlame(err) && d.release() {
+		db, err = openMigrated(ctx, path, schema)
 	}
-	return nil, fmt.Errorf("open database %s: %w", path, err)
+	if d.isToBlame(err) {
+		err = DiskFull(err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open database %s: %w", path, err)
+	}
+	return db, nil
+}
+
+func openMigrated(ctx context.Context, path string, schema Schema) (*DB, error) {
+	db, err := openSQLite(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.migrate(ctx, migrations, schema); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
 }
 
 func openSQLite(ctx context.Context, path string) (*DB, error) {
