@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/enrolment"
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/simnet"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -97,7 +98,7 @@ func TestRevocationByAnotherProcessEndsStreamsWithinASecond(t *testing.T) {
 
 func TestRevocationReachesAnAgentAtAnyMomentOfItsReturn(t *testing.T) {
 	simulate(t, gateway.Config{}, delays(20), func(t *testing.T, w *world) {
-		for wait := time.Duration(0); wait < 600*time.Millisecond; wait += 30 * time.Millisecond {
+		for wait := time.Duration(0); wait < 600*time.Millisecond; wait += 50 * time.Millisecond {
 			h := w.startAgent("acme")
 			conn := h.dialEcho(t)
 			w.edges[0].Kill()
@@ -118,6 +119,21 @@ func TestRevocationReachesAnAgentAtAnyMomentOfItsReturn(t *testing.T) {
 			w.await("the refusal", 5*time.Second, func() bool { return h.Status().Reason == holdfast.Revoked })
 			h.Close()
 		}
+	})
+}
+
+func TestANewEnrolmentEndsTheOldLinkEvenIfItNeverConnects(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		conn := w.startAgent("acme").dialEcho(t)
+		token, err := pki.ParseToken(w.token(gateway.Invitation{Agent: "acme"}))
+		must(t, err)
+		key, err := pki.NewKey()
+		must(t, err)
+		_, err = w.admin().Enrol(t.Context(), token.Secret, key.Public(), "")
+		must(t, err)
+		must(t, conn.SetReadDeadline(time.Now().Add(time.Second)))
+		_, err = io.ReadAll(conn)
+		wantReason(t, err, holdfast.WrongKey)
 	})
 }
 

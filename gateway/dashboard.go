@@ -28,7 +28,7 @@ func (b board) Snapshot() *monitor.Snapshot {
 }
 
 func (b board) SetVerifier(ctx context.Context, edge string, verifier bool) error {
-	if _, err := b.g.inst.ChangeEdge(ctx, edge, func(e *store.Edge) { e.Verifier = verifier }); err != nil {
+	if _, err := b.g.inst.ChangeEdge(asAdmin(ctx), edge, func(e *store.Edge) { e.Verifier = verifier }); err != nil {
 		return err
 	}
 	b.refresh(ctx)
@@ -43,7 +43,7 @@ func (b board) Drain(ctx context.Context, edge string, over time.Duration) error
 	if err := s.CanDrain(edge); err != nil {
 		return err
 	}
-	if _, err := b.g.inst.Drain(ctx, edge, over); err != nil {
+	if _, err := b.g.inst.Drain(asAdmin(ctx), edge, over); err != nil {
 		return err
 	}
 	b.refresh(ctx)
@@ -51,12 +51,15 @@ func (b board) Drain(ctx context.Context, edge string, over time.Duration) error
 }
 
 func (b board) Undrain(ctx context.Context, edge string) error {
-	if err := b.g.inst.Undrain(ctx, edge); err != nil {
+	if err := b.g.inst.Undrain(asAdmin(ctx), edge); err != nil {
 		return err
 	}
 	b.refresh(ctx)
 	return nil
 }
+
+// asAdmin is for the audit log. Whoever has the token is all that is known.
+func asAdmin(ctx context.Context) context.Context { return store.WithActor(ctx, "the admin token") }
 
 // refresh shows a stored change at once. The change stands even if this fails:
 // the monitor logs that, and tries again by itself.

@@ -22,8 +22,9 @@ const (
 // A follower is the gateway's place in the audit log, from which it learns what
 // commands and other gateways have done to identities.
 type follower struct {
-	mu   sync.Mutex // held while catching up, so that a caller who waited is caught up too
-	seen int64
+	mu     sync.Mutex // held while catching up, so that a caller who waited is caught up too
+	seen   int64
+	newCAs bool // they have changed, and are yet to be read
 }
 
 func (g *Gateway) startFollowing() (err error) {
@@ -51,7 +52,7 @@ func (g *Gateway) followAudit() {
 		case <-tick.C:
 		}
 		if err := g.catchUp(g.ctx); err != nil && g.ctx.Err() == nil {
-			g.log.Warn("cannot look for revocations", "error", err)
+			g.log.Warn("cannot look for revocations and new CAs", "error", err)
 		}
 	}
 }
@@ -62,34 +63,39 @@ func (g *Gateway) catchUp(ctx context.Context) error {
 	defer g.follower.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
-	for {
+	for more := true; more; {
 		events, err := g.inst.Store().Events(ctx, g.follower.seen, auditPage)
 		if err != nil {
 			return err
 		}
 		for _, e := range events {
-			if err := g.heed(ctx, e); err != nil {
-				return err
-			}
+			g.heed(e)
 			g.follower.seen = e.Serial
 		}
-		if len(events) < auditPage {
-			return nil
-		}
+		more = len(events) == auditPage
 	}
+	// This comes last, so that trouble with a CA holds up no revocation.
+	if g.follower.newCAs {
+		if err := g.inst.Reload(ctx); err != nil {
+			return err
+		}
+		g.follower.newCAs = false
+		nudge(g.renewals.sweep)
+	}
+	return nil
 }
 
-func (g *Gateway) heed(ctx context.Context, e store.Event) error {
+func (g *Gateway) heed(e store.Event) {
 	switch e.Action {
 	case store.AgentRevoked:
-		g.roster.revoke(e.Subject, e.Enrolment)
+		g.roster.endEnrolment(e.Subject, e.Enrolment, holdfast.Revoked)
+	case store.AgentEnrolled:
+		g.roster.endEnrolment(e.Subject, e.Enrolment, holdfast.WrongKey)
 	case store.RenewalAsked:
 		g.renewals.add(e.Subject)
 	case store.CARotated, store.CARetired:
-		nudge(g.renewals.sweep)
-		return g.inst.Reload(ctx)
+		g.follower.newCAs = true
 	}
-	return nil
 }
 
 // actorAt names a client in the audit log.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 // Revoke shuts an agent out, as "holdfast agents revoke" does: its link and
@@ -17,17 +18,24 @@ func (g *Gateway) Revoke(ctx context.Context, agent string) error {
 	return g.catchUp(ctx)
 }
 
-// revoke ends the link of one enrolment, and keeps out its carriers that were
-// authenticated just before.
-func (r *roster) revoke(name, enrolment string) {
+// endEnrolment ends the link of one enrolment, and keeps out its carriers that
+// were authenticated just before. Why is Revoked, or WrongKey if the name has
+// enrolled anew.
+func (r *roster) endEnrolment(name, enrolment string, why holdfast.Reason) {
+	if enrolment == "" {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.revoked[enrolment] = true
+	r.ended[enrolment] = why
 	if p := r.agents[name]; p != nil && p.held != nil && p.held.agent.Enrolment == enrolment {
-		p.held.link.Close(errRevoked(name))
+		p.held.link.Close(r.errEnded(p.held.agent))
 	}
 }
 
-func errRevoked(name string) error {
-	return &holdfast.Error{Reason: holdfast.Revoked, Detail: fmt.Sprintf("agent %q was revoked", name)}
+func (r *roster) errEnded(agent store.Agent) error {
+	if why := r.ended[agent.Enrolment]; why != holdfast.Revoked {
+		return &holdfast.Error{Reason: why, Detail: fmt.Sprintf("another key has enrolled as agent %q", agent.Name)}
+	}
+	return &holdfast.Error{Reason: holdfast.Revoked, Detail: fmt.Sprintf("agent %q was revoked", agent.Name)}
 }

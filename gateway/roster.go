@@ -23,8 +23,8 @@ const (
 // The roster knows each agent's link, and decides which links may begin.
 type roster struct {
 	mu        sync.Mutex
-	agents    map[string]*presence // only of those that are enrolled or invited
-	revoked   map[string]bool      // enrolments, since the gateway started
+	agents    map[string]*presence       // only of those that are enrolled or invited
+	ended     map[string]holdfast.Reason // enrolments, since the gateway started
 	linked    int
 	tickets   uint64
 	admission *pace.Admission
@@ -66,7 +66,7 @@ type arrival struct {
 }
 
 func newRoster(admissionRate int) *roster {
-	return &roster{agents: map[string]*presence{}, revoked: map[string]bool{}, admission: pace.NewAdmission(admissionRate)}
+	return &roster{agents: map[string]*presence{}, ended: map[string]holdfast.Reason{}, admission: pace.NewAdmission(admissionRate)}
 }
 
 func (r *roster) presenceOf(name string) *presence {
@@ -112,8 +112,8 @@ func (r *roster) join(t ticket, begin func(*heldLink)) (*heldLink, error) {
 	defer r.mu.Unlock()
 	p := r.presenceOf(t.agent.Name)
 	switch {
-	case r.revoked[t.agent.Enrolment]:
-		return nil, errRevoked(t.agent.Name)
+	case r.ended[t.agent.Enrolment] != "":
+		return nil, r.errEnded(t.agent)
 	case p.held.holds(t.agent, t.id[:]):
 		return p.held, nil
 	case t.resume:

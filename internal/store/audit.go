@@ -40,8 +40,8 @@ type Event struct {
 	Action  Action    `json:"action"`
 	Subject string    `json:"subject"`
 	Detail  string    `json:"detail"`
-	// Enrolment is the one that began or was revoked.
-	Enrolment string `json:"enrolment,omitempty"`
+	// Enrolment is the one that was ended, by revocation or by a new one.
+	Enrolment string `json:"-"`
 }
 
 type actorKey struct{}

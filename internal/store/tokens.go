@@ -144,6 +144,13 @@ func (g *Gateway) UseToken(ctx context.Context, hash string, a Agent) error {
 		if err != nil {
 			return err
 		}
+		enrolled := Event{Action: AgentEnrolled, Subject: a.Name, Detail: "token " + t.ID()}
+		err = tx.QueryRowContext(ctx, `SELECT enrolment FROM agents WHERE name = $1`, a.Name).Scan(&enrolled.Enrolment)
+		if err == nil {
+			enrolled.Detail += ", replacing an earlier enrolment"
+		} else if !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
 		renewAt, err := renewalTime(ctx, tx, a)
 		if err != nil {
 			return err
@@ -160,7 +167,7 @@ func (g *Gateway) UseToken(ctx context.Context, hash string, a Agent) error {
 		if err != nil {
 			return err
 		}
-		return audit(ctx, tx, Event{Action: AgentEnrolled, Subject: a.Name, Enrolment: a.Enrolment, Detail: "token " + t.ID()})
+		return audit(ctx, tx, enrolled)
 	}))
 }
 
