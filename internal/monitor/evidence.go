@@ -20,6 +20,9 @@ type edge struct {
 	store.Edge
 	verdict.Verdict
 	since time.Time
+	// before is its verdict from when the gateway was last away, until it is good.
+	before verdict.Verdict
+	added  time.Time
 
 	seenBy  map[string]Sight // by witness
 	history []Sample
@@ -32,7 +35,7 @@ type edge struct {
 }
 
 func newEdge(stored store.Edge) *edge {
-	e := &edge{Edge: stored, seenBy: make(map[string]Sight)}
+	e := &edge{Edge: stored, added: time.Now(), seenBy: make(map[string]Sight)}
 	if json.Unmarshal([]byte(stored.LastVerdict), &e.Verdict) != nil {
 		e.Verdict = verdict.Verdict{}
 	}
@@ -80,14 +83,21 @@ func sampleOf(r witness.Result, now time.Time) Sample {
 
 // touch notes that the gateway is in contact with an edge.
 func (m *Monitor) touch(now time.Time) {
-	if m.cutOff(now) {
-		m.settled = now.Add(m.pace.settling())
-	}
+	m.settling(now)
 	m.contact = now
 }
 
-// cutOff becomes true before any evidence is old enough to lapse.
-func (m *Monitor) cutOff(now time.Time) bool { return now.Sub(m.contact) > m.pace.rounds(1) }
+// settling reports whether the gateway is cut off, or was until lately. It
+// notices that before any evidence is old enough to lapse.
+func (m *Monitor) settling(now time.Time) bool {
+	if now.Sub(m.contact) > m.pace.rounds(1) {
+		m.settled = now.Add(m.pace.settling())
+		for _, e := range m.edges {
+			e.before = e.Verdict
+		}
+	}
+	return now.Before(m.settled)
+}
 
 // distrust says why e's reports do not count, or nothing if they do. Through an
 // edge that sends no header, any client could pass itself off as the edge.
@@ -128,7 +138,7 @@ func (m *Monitor) evidence(now time.Time, settling bool, carriers map[string]int
 			Silence: m.silence(e, now), Fault: e.seenBy[e.Name].Failure, InUse: carriers[e.Name] > 0,
 		}
 		if settling {
-			facts.Before = e.Verdict
+			facts.Before = e.before
 		}
 		ev.Edges = append(ev.Edges, facts)
 		heard[e.Name] = facts.Silence == ""

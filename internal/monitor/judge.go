@@ -28,7 +28,7 @@ func (m *Monitor) judge() *Snapshot {
 
 func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 	s := &Snapshot{
-		At: now, Ready: m.ready, Settling: m.cutOff(now) || now.Before(m.settled),
+		At: now, Ready: m.ready, Settling: m.settling(now),
 		Interval: millis(m.pace.interval), Round: millis(m.pace.rounds(1)),
 		Edges:     make([]Edge, len(m.edges)),
 		Witnesses: []Witness{{Name: verdict.Gateway, Site: m.cfg.Site}},
@@ -49,7 +49,9 @@ func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 		if v.State != e.State || e.since.IsZero() {
 			e.since = now
 		}
-		e.Verdict = v
+		if e.Verdict = v; !v.State.Bad() {
+			e.before = v
+		}
 		s.Edges[i].Verdict, s.Edges[i].Since = v, e.since
 		if report := e.report; !report.At.IsZero() {
 			report.Stale = ev.Edges[i].Silence != ""

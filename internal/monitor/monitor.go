@@ -128,6 +128,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 	loops.Go(func() { every(ctx, m.cfg.Interval, m.probeAll) })
 	loops.Go(func() { every(ctx, m.cfg.Interval, m.lookUpAll) })
+	loops.Go(func() { every(ctx, time.Second, m.proveNew) })
 	loops.Go(func() { every(ctx, tick, func(ctx context.Context) { _ = m.sync(ctx) }) }) // it logs its failures
 	every(ctx, tick, func(context.Context) { m.judge() })
 	loops.Wait()

@@ -156,8 +156,9 @@ func TestNothingIsPublishedBeforeAProbeSucceeds(t *testing.T) {
 		w.register("b", func(e *store.Edge) { e.Addresses = append(e.Addresses, second) })
 		w.within(2*time.Second, "healthy (no_data)")
 		w.setProxy(address("b"), proxy{source: ip("b")})
+		w.within(3*time.Second, "healthy no_data") // without waiting for a round
 		w.startWitness("b", ip("b"))
-		w.within(2*time.Second, "healthy healthy") // without waiting for a round
+		w.within(2*time.Second, "healthy healthy")
 		w.stays(time.Minute, "healthy healthy")
 		if r := w.now().Routes[0]; len(r.Rotation) != 2 || !strings.Contains(r.Members[1].Why, "192.0.2.100") {
 			t.Errorf("with an address that has never worked: %+v", r)

@@ -24,6 +24,10 @@ const (
 
 	missedReports = 3
 
+	// newFor is how long an unproven edge is probed every second, so that
+	// whoever is setting it up need not wait for a round.
+	newFor = time.Minute
+
 	// proofFor is how long a probe with a header vouches for an edge's reports.
 	// They must outlast its proxy for long enough to say that it is down.
 	proofFor = 15 * time.Minute

@@ -68,6 +68,19 @@ func (m *Monitor) probeAll(ctx context.Context) {
 	m.ready = true
 }
 
+// proveNew checks the edges that have just been registered and have yet to work.
+func (m *Monitor) proveNew(ctx context.Context) {
+	var checks sync.WaitGroup
+	m.mu.Lock()
+	for _, e := range m.edges {
+		if name := e.Name; m.ready && len(e.Proven) == 0 && time.Since(e.added) < newFor {
+			checks.Go(func() { _, _ = m.Check(ctx, name) }) // only a success matters
+		}
+	}
+	m.mu.Unlock()
+	checks.Wait()
+}
+
 // learn notes what traces prove about e, and sums them up.
 func (m *Monitor) learn(e *edge, traces []Trace) (witness.Result, bool) {
 	var results []witness.Result

@@ -182,6 +182,10 @@ func conformEdges(t *testing.T, open opener) {
 	ok(t, g.UpdateEdge(ctx, one), g.SetDrain(ctx, "two", drain), g.SetVerdict(ctx, "two", "{}"))
 	same(t, "edges", value(open().Edges(ctx)), []Edge{one, two})
 	ok(t, g.RemoveEdge(ctx, "two"), g.AddEdge(ctx, edgeAt("three", "[2001:db8::1]:443")))
+
+	moved := edgeAt("one", "192.0.2.1:4433")
+	ok(t, g.UpdateEdge(ctx, moved))
+	same(t, "an edge whose proven address was replaced", value(g.Edges(ctx))[0], moved)
 }
 
 func conformMonitor(t *testing.T, open opener) {
