@@ -39,7 +39,7 @@ func TestAgentSettlesOnTheFastestEdgeInAnyDNSOrder(t *testing.T) {
 	e := unequalEdges(t)
 	for _, order := range [][3]int{{2, 1, 0}, {2, 0, 1}, {1, 2, 0}, {1, 0, 2}, {0, 2, 1}, {0, 1, 2}} {
 		e.publish(e.edges[order[0]], e.edges[order[1]], e.edges[order[2]])
-		e.startAgent()
+		e.startAgent("--failback-interval", "1s") // on a busy machine it takes several measurements
 		e.awaitRanking()
 		e.awaitEdge(e.edges[0])
 		e.agent.Stop()

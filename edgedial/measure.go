@@ -17,6 +17,8 @@ const (
 	surveyGrace = 250 * time.Millisecond
 	// Leaves room for two lost or disturbed probes among those that prove a gain.
 	maxDuels = 5
+	// By default that many rounds outlast a measurement anyway.
+	maxPause = 256
 )
 
 // A reading is what the survey found out about one edge.
@@ -78,7 +80,12 @@ collect:
 			w.adopt(ranking)
 		}
 	}
-	_, w.unsure = samples.Challenger(s.Edge)
+	_, unproved := samples.Challenger(s.Edge)
+	if unproved || samples.Noisy(ranking[0].Addr) || !ranking.Settles(s.Ranking) {
+		w.pause, w.waited = min(max(2*w.pause, 1), maxPause), 0
+	} else {
+		w.pause = 0
+	}
 	w.log.Info("measured the edges", "best", ranking[0].Addr, "handshake", ranking[0].Handshake,
 		"edges", len(ranking), "unanswered", len(ranking.Unanswered()))
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -222,14 +223,60 @@ func TestEverySixHoursAllEdgesAreMeasured(t *testing.T) {
 			return w.DialContext(ctx, network, addr)
 		}
 		c := w.settled()
+		time.Sleep(interval) // for the second look
 		probes := w.probes()
-		time.Sleep(6*time.Hour - time.Minute)
+		time.Sleep(6*time.Hour - interval - time.Minute)
 		if w.probes() != probes {
 			t.Errorf("%d probes while on the best edge", w.probes()-probes)
 		}
-		time.Sleep(interval + 2*time.Minute)
+		time.Sleep(2*interval + 2*time.Minute)
 		c.wantOn(improving)
 	})
+}
+
+// A busyConn is late with its first read, as on a busy host.
+type busyConn struct {
+	net.Conn
+	late time.Duration
+}
+
+func (c *busyConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	time.Sleep(c.late)
+	c.late = 0
+	return n, err
+}
+
+func TestAMeasurementOnABusyHostIsRepeatedEverMoreRarely(t *testing.T) {
+	for _, tc := range []struct{ busyFor, scatter time.Duration }{
+		{10 * time.Second, 0},
+		{10 * time.Second, 100 * ms},
+		{24 * time.Hour, 100 * ms},
+	} {
+		simulate(t, func(t *testing.T, w *world) {
+			current, fast := w.edge(40*ms), w.edge(5*ms)
+			w.publish(current, fast)
+			calm := time.Now().Add(tc.busyFor)
+			var dials atomic.Int64
+			w.cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := w.DialContext(ctx, network, addr)
+				if err != nil || time.Now().After(calm) {
+					return conn, err
+				}
+				return &busyConn{conn, 200*ms + time.Duration(dials.Add(1)%2)*tc.scatter}, nil
+			}
+			c := w.client()
+			if err := c.race(edgedial.Attempt{Only: current.Addr()}); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(tc.busyFor + 3*interval + time.Minute)
+			if tc.busyFor < interval {
+				c.wantOn(fast)
+			} else if w.probes() > 200 { // four in every round would be over 2,000
+				t.Errorf("%d probes in a day", w.probes())
+			}
+		})
+	}
 }
 
 func TestAnyChangeOfCandidatesForcesAMeasurement(t *testing.T) {
@@ -237,6 +284,7 @@ func TestAnyChangeOfCandidatesForcesAMeasurement(t *testing.T) {
 		fast, middle, slow := w.edge(5*ms), w.edge(40*ms), w.edge(120*ms)
 		w.publish(middle, slow)
 		c := w.settled()
+		time.Sleep(interval) // for the second look
 		for _, step := range []struct {
 			what     string
 			records  []*simnet.Edge
@@ -253,7 +301,7 @@ func TestAnyChangeOfCandidatesForcesAMeasurement(t *testing.T) {
 		} {
 			probes := w.probes()
 			w.publish(step.records...)
-			time.Sleep(interval + time.Minute)
+			time.Sleep(2*interval + time.Minute)
 			if measured := w.probes() > probes; measured != step.measures {
 				t.Errorf("%s: measured is %v", step.what, measured)
 			}

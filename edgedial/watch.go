@@ -21,8 +21,10 @@ const measurementBurst = 3
 // A watcher looks for a better edge. It is the only source of rankings and offers.
 type watcher struct {
 	*Dialer
-	// unsure is set while a measurement has left a question open.
-	unsure bool
+	// A measurement that leaves a question open is repeated after pause rounds,
+	// of which waited have passed. The pause doubles, since some paths are always
+	// noisy. It is 0 while there is no question.
+	pause, waited int
 	// barred is when a proxy that serves the name last let no probe through.
 	// Each further try would be one more denial in its owner's log.
 	barred time.Time
@@ -78,7 +80,8 @@ func (w *watcher) round() {
 	if !ok {
 		return
 	}
-	due := w.unsure || s.unranked() || rank.Expired(s.Measured, time.Now())
+	w.waited++
+	due := w.pause > 0 && w.waited >= w.pause || s.unranked() || rank.Expired(s.Measured, time.Now())
 	if due || !w.failBack(s) {
 		w.measure(s)
 	}

@@ -103,6 +103,14 @@ func (r Ranking) Outdated(current netip.AddrPort, probed Edge) bool {
 	return r.Handshake(probed.Addr) == 0 || held > 0 && WorthMoving(probed.Handshake, held)
 }
 
+// Settles reports whether r, which is not empty, needs no second look: its best
+// edge is too fast to be beaten, or was about as fast in the ranking before. A
+// host that is busy throughout slows all probes alike, and so hides any gain.
+func (r Ranking) Settles(before Ranking) bool {
+	now, then := r[0].Handshake, before.Handshake(r[0].Addr)
+	return now <= minGain || then > 0 && (now-then).Abs() < minGain
+}
+
 // Samples holds the handshake times of one measurement. An edge that never
 // answered is present, with none.
 type Samples map[netip.AddrPort][]time.Duration
@@ -131,6 +139,21 @@ func (s Samples) Challenger(current netip.AddrPort) (netip.AddrPort, bool) {
 		return netip.AddrPort{}, false
 	}
 	return r[0].Addr, true
+}
+
+// Noisy reports whether the samples scatter so widely, as they do on a busy host,
+// that they could hide an edge which is clearly faster than best.
+func (s Samples) Noisy(best netip.AddrPort) bool {
+	var noise time.Duration
+	for _, times := range s {
+		if len(times) > 0 {
+			noise = max(noise, slices.Max(times)-slices.Min(times))
+		}
+	}
+	r := s.sorted()
+	return noise >= minGain && slices.ContainsFunc(r, func(e Edge) bool {
+		return e.Addr != best && e.Handshake > 0 && WorthMoving(r.Handshake(best), max(e.Handshake-noise, 0))
+	})
 }
 
 // beats reports whether challenger was, again and again, clearly faster than

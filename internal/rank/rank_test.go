@@ -101,6 +101,37 @@ func TestTheEdgeInUseGivesWayOnlyToAConfirmedGain(t *testing.T) {
 	}
 }
 
+func TestNoiseCountsOnlyIfItCouldHideAGain(t *testing.T) {
+	for _, tc := range []struct {
+		a, b []int // a is ranked first
+		want bool
+	}{
+		{[]int{125, 190}, []int{110, 140}, true},
+		{[]int{125, 126}, []int{110, 125}, false},
+		{[]int{125, 190}, []int{400, 410}, false},
+		{[]int{10, 190}, []int{12, 140}, false},
+		{[]int{125, 190}, nil, false},
+	} {
+		if got := samples(tc.a, tc.b).Noisy(addr('a')); got != tc.want {
+			t.Errorf("%v and %v: noisy is %v", tc.a, tc.b, got)
+		}
+	}
+}
+
+func TestARankingSettlesIfUnbeatableOrRepeated(t *testing.T) {
+	for best, want := range map[rank.Edge]bool{
+		{Addr: addr('x'), Handshake: 20 * ms}: true,
+		{Addr: addr('x'), Handshake: 21 * ms}: false,
+		{Addr: addr('b'), Handshake: 59 * ms}: true,
+		{Addr: addr('b'), Handshake: 60 * ms}: false,
+		{Addr: addr('c'), Handshake: 60 * ms}: false,
+	} {
+		if got := (rank.Ranking{best}).Settles(ranking); got != want {
+			t.Errorf("%v: settles is %v", best, got)
+		}
+	}
+}
+
 func TestAboveListsOnlyEdgesThatAnswered(t *testing.T) {
 	for current, want := range map[byte]string{'a': "", 'c': "ab", 'd': "abc", 'x': "abc"} {
 		if got := letters(ranking.Above(addr(current))...); got != want {
