@@ -3,6 +3,8 @@
 package cli
 
 import (
+	_ "embed"
+
 	"github.com/holdfast/holdfast/internal/cli/agentcmd"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 )
@@ -25,7 +27,7 @@ type commands struct {
 	Restore restoreCmd `cmd:"" help:"Verify a backup and set up a state directory from it."`
 
 	// The gateway's host.
-	Gateway  gatewayCmd  `cmd:"" help:"Run the gateway."`
+	Gateway  gatewayCmd  `cmd:"" daemon:"" help:"Run the gateway."`
 	Agents   agentsCmd   `cmd:"" help:"List, show and revoke the enrolled agents."`
 	Connect  connectCmd  `cmd:"" help:"Open a stream to a service on an agent."`
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`
@@ -33,14 +35,21 @@ type commands struct {
 	WebhookSecret webhookSecretCmd `cmd:"" help:"Print the secret that signs the webhook's posts."`
 
 	// An edge's host.
-	Edge    edgeCmd    `cmd:"" help:"Forward connections to the gateway, holding no secret."`
-	Witness witnessCmd `cmd:"" help:"Report on another proxy that serves as an edge."`
+	Edge    edgeCmd    `cmd:"" daemon:"" help:"Forward connections to the gateway, holding no secret."`
+	Witness witnessCmd `cmd:"" daemon:"" help:"Report on another proxy that serves as an edge."`
 
 	// An agent's host.
 	agentcmd.Commands
 }
 
-// Main runs the command line args and returns the exit status.
-func Main(args []string) int {
-	return shell.Main("holdfast", "Keeps agents connected to their control plane through disposable edges.", new(commands), args)
+//go:embed examples.txt
+var examples string
+
+var program = shell.Program{
+	Name:        "holdfast",
+	Description: "Keeps agents connected to their control plane through disposable edges.",
+	Examples:    examples + "\n" + agentcmd.Examples,
 }
+
+// Main runs the command line args and returns the exit status.
+func Main(args []string) int { return shell.Main[commands](program, args) }

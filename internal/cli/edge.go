@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/alecthomas/kong"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
@@ -18,23 +17,14 @@ import (
 	"github.com/holdfast/holdfast/internal/edge"
 )
 
-type edgeCmd struct {
-	Config string       `placeholder:"FILE" help:"TOML file whose keys are these flags. SIGHUP reloads its origins."`
-	Flags  edgeSettings `embed:""`
-}
-
-func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) error {
+func (c *edgeCmd) Run(ctx context.Context, env *shell.Env) error {
 	// Unless it is caught from the start, SIGHUP kills.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	settings, err := c.settings(line)
-	if err != nil {
-		return err
-	}
-	cfg := settings.config()
-	cfg.Logger = settings.Logger(env)
+	cfg := c.config()
+	cfg.Logger = c.Logger(env)
 	// One processor more than there are loops, for health checks and metrics.
 	cfg.Loops = runtime.GOMAXPROCS(0)
 	runtime.GOMAXPROCS(cfg.Loops + 1)
@@ -52,7 +42,7 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) e
 		return e.Serve(ctx)
 	})
 	g.Go(func() error {
-		witnessEdge(beside, e, settings, cfg.Logger)
+		witnessEdge(beside, e, c, cfg.Logger)
 		return nil
 	})
 	g.Go(func() error {
@@ -60,21 +50,24 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env, line *kong.Context) e
 		for {
 			select {
 			case <-hangups:
-				c.reload(line, e, settings, cfg.Logger)
+				c.reload(env, e, cfg.Logger)
 			case <-beside.Done():
 				return nil
 			}
 		}
 	})
-	g.Go(func() error { return announceEdge(beside, e, settings.Admin, cfg.Logger) })
+	g.Go(func() error {
+		return announceEdge(beside, e, string(c.Admin), cfg.Logger, func() { env.Ready(ctx, func() { e.Stats() }) })
+	})
 	return g.Wait()
 }
 
 // announceEdge logs that e is ready, and serves its admin port if it has one.
-func announceEdge(ctx context.Context, e *edge.Edge, adminAddr string, log *slog.Logger) error {
+func announceEdge(ctx context.Context, e *edge.Edge, adminAddr string, log *slog.Logger, announce func()) error {
 	ready := log.With("addr", e.Addr(), "max_connections", e.Stats().MaxConnections)
 	if adminAddr == "" {
 		ready.Info("edge listening")
+		announce()
 		return nil
 	}
 	server, err := admin.Listen(ctx, adminAddr, admin.Config{
@@ -86,28 +79,18 @@ func announceEdge(ctx context.Context, e *edge.Edge, adminAddr string, log *slog
 		return err
 	}
 	ready.Info("edge listening", "admin", server.Addr().String())
+	announce()
 	return server.Serve(ctx)
 }
 
-// settings returns the flags on line, over those in the file if there is one.
-func (c *edgeCmd) settings(line *kong.Context) (edgeSettings, error) {
-	if c.Config != "" {
-		return readEdgeFile(c.Config, line)
-	}
-	if err := c.Flags.config().Validate(); err != nil {
-		return edgeSettings{}, shell.Usage(shell.Hint(err, "see holdfast edge --help"))
-	}
-	return c.Flags, nil
-}
-
-// reload gives e, which was started with running, the file's present origins.
-func (c *edgeCmd) reload(line *kong.Context, e *edge.Edge, running edgeSettings, log *slog.Logger) {
-	next, err := c.settings(line)
+// reload gives e the file's present origins.
+func (c *edgeCmd) reload(env *shell.Env, e *edge.Edge, log *slog.Logger) {
+	next, err := shell.Reload[edgeCmd](env)
 	switch {
-	case c.Config == "":
+	case env.ConfigFile() == "":
 		err = errors.New("the edge was started without --config")
-	case len(c.Flags.Origins) > 0:
-		err = errors.New("--origin on the command line overrides the file")
+	case env.Override("origin") != "":
+		err = errors.New(env.Override("origin") + " overrides the file")
 	case err == nil:
 		err = e.SetOrigins(next.Origins)
 	}
@@ -115,8 +98,8 @@ func (c *edgeCmd) reload(line *kong.Context, e *edge.Edge, running edgeSettings,
 		log.Error("reload refused", "error", err)
 		return
 	}
-	if !next.sameButForOrigins(running) {
-		log.Warn("only origins are reloaded; the other changes need a restart", "file", c.Config)
+	if !next.sameButForOrigins(*c) {
+		log.Warn("only origins are reloaded; the other changes need a restart", "file", env.ConfigFile())
 	}
-	log.Info("origins reloaded", "file", c.Config, "origins", next.Origins)
+	log.Info("origins reloaded", "file", env.ConfigFile(), "origins", next.Origins)
 }

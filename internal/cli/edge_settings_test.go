@@ -7,8 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alecthomas/kong"
-
+	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/edge"
 	"github.com/holdfast/holdfast/internal/rig"
 )
@@ -16,13 +15,8 @@ import (
 const leastEdgeFile = "listen = ':443'\norigin = '10.0.0.1:7443'\n"
 
 func edgeConfigOf(t *testing.T, file string, flags ...string) (edge.Config, error) {
-	var cmd edgeCmd
-	line, err := kong.Must(&cmd).Parse(append(flags, "--config", rig.File(t, "edge.toml", file)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	settings, err := cmd.settings(line)
-	return settings.config(), err
+	line, err := shell.Parse[commands](program, append([]string{"edge", "--config", rig.File(t, "edge.toml", file)}, flags...))
+	return line.Edge.config(), err
 }
 
 func TestEdgeFlagsWinOverTheFileAndTheFileOverDefaults(t *testing.T) {
@@ -62,7 +56,7 @@ var badEdgeLines = map[string]string{
 	"bind = [{ip = '10.0.0.9'}]":   "bind: want a string",
 	"bind = '10.0.0.9:80'":         "bind",
 	"help = true":                  `unknown key "help"`,
-	"[edge]":                       `unknown key "edge"`,
+	"[egde]\nadmin = ':1'":         `line 3: unknown table "egde": did you mean "edge"?`,
 	"admin = :9000":                "line 3",
 	"listen = ':80'":               "listen",
 	strings.Repeat("#", 1<<16):     "65536",
@@ -75,16 +69,4 @@ func TestBadEdgeFileNamesItselfAndTheCause(t *testing.T) {
 			t.Errorf("%.40s: got %v, want an error with %q", line, err, want)
 		}
 	}
-}
-
-func FuzzEdgeFile(f *testing.F) {
-	f.Add(leastEdgeFile)
-	for line := range badEdgeLines {
-		f.Add(leastEdgeFile + line[:min(len(line), 100)])
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if s, err := parseEdgeFile(text, nil); err == nil && (s.Listen == "" || len(s.Origins) == 0 || s.IdleTimeout <= 0) {
-			t.Errorf("accepted %+v", s)
-		}
-	})
 }

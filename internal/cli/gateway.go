@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,6 +91,7 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	cfg.Logger.Info("gateway listening", "addr", ln.Addr())
+	env.Ready(ctx, nil)
 
 	served := make(chan error, 1)
 	go func() { served <- g.Serve(ln) }()
@@ -100,6 +102,11 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 		cfg.Logger.Info("gateway stopping")
 		return errors.Join(g.Shutdown(context.WithoutCancel(ctx)), <-served)
 	}
+}
+
+func (c *gatewayCmd) CheckSettings() error {
+	_, err := c.config()
+	return cmp.Or(err, c.Monitor.check())
 }
 
 func (c *gatewayCmd) config() (gateway.Config, error) {

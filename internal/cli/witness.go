@@ -38,8 +38,14 @@ func (c *witnessCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	log := c.Logger(env)
 	log.Info("witness watching", "addr", watch)
+	env.Ready(ctx, nil)
 	witness.Run(ctx, witness.Config{Origins: func() []string { return c.Origins }, Pin: c.Pin, Watch: watch, Binds: c.Binds, Logger: log})
 	return nil
+}
+
+func (c *witnessCmd) CheckSettings() error {
+	_, err := c.check()
+	return err
 }
 
 // check returns the address to watch.
@@ -63,7 +69,7 @@ func (c *witnessCmd) check() (watch netip.AddrPort, err error) {
 }
 
 // witnessEdge reports on an edge of this process until ctx ends.
-func witnessEdge(ctx context.Context, e *edge.Edge, settings edgeSettings, log *slog.Logger) {
+func witnessEdge(ctx context.Context, e *edge.Edge, settings *edgeCmd, log *slog.Logger) {
 	if settings.Pin == (pin.Pin{}) {
 		log.Info("without --pin, this edge sends the gateway no reports")
 		return

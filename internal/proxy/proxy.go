@@ -13,8 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/holdfast/holdfast"
 )
 
@@ -43,14 +41,6 @@ func Choose(setting, name string, getenv func(string) string) (*url.URL, error) 
 		}
 	}
 	return nil, nil
-}
-
-// exempt asks httpproxy about NO_PROXY alone. Given the real proxy, it would
-// take a malformed one for none.
-func exempt(name, noProxy string) bool {
-	cfg := httpproxy.Config{HTTPSProxy: "proxy.invalid", NoProxy: noProxy}
-	u, _ := cfg.ProxyFunc()(&url.URL{Scheme: "https", Host: name})
-	return u == nil
 }
 
 // Parse reads "[scheme://][user:password@]host[:port]". The scheme is http if

@@ -1,6 +1,7 @@
 package agentcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,38 +17,36 @@ import (
 	"github.com/holdfast/holdfast/internal/bridge"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/names"
-	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
 	"github.com/holdfast/holdfast/internal/sock"
-	"github.com/holdfast/holdfast/internal/textfile"
 )
 
 type agentCmd struct {
 	shell.DirFlag
-	TokenFile        string           `placeholder:"FILE" help:"File with a token from \"holdfast token\". Needed only to enrol."`
+	TokenFlags
 	Name             string           `help:"The name to propose if the token is a fleet's. The default is the host's."`
 	Expose           []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let the gateway open streams to this TCP service."`
 	Forward          []shell.Forward  `placeholder:"ADDR=NAME" help:"Listen here, and carry each connection to the gateway's service of that name."`
 	FailbackInterval time.Duration    `default:"5m" help:"Longest wait between two looks for a better edge."`
 	Proxy            string           `placeholder:"URL" help:"HTTP CONNECT or SOCKS5 proxy, or \"off\". By default HTTPS_PROXY, ALL_PROXY and NO_PROXY decide."`
+	Admin            shell.ListenAddr `placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here."`
 	ProgramFlags
 	shell.QuotaFlags
 	shell.LogFlags
 }
 
-func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
+func (c *agentCmd) CheckSettings() error {
 	if c.FailbackInterval <= 0 {
-		return shell.Usage(errors.New("--failback-interval must be positive, as in 5m"))
-	}
-	if err := checkProxyFlag(c.Proxy); err != nil {
-		return err
+		return errors.New("--failback-interval must be positive, as in 5m")
 	}
 	if err := names.Agent(c.Name); c.Name != "" && err != nil {
-		return shell.Usage(fmt.Errorf("--name: %w", err))
+		return fmt.Errorf("--name: %w", err)
 	}
-	if err := shell.CheckExposures(c.Expose); err != nil {
-		return err
-	}
+	_, err := c.programs()
+	return cmp.Or(err, checkProxyFlag(c.Proxy), shell.CheckExposures(c.Expose))
+}
+
+func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	programs, err := c.programs()
 	if err != nil {
 		return err
@@ -64,13 +63,20 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 		defer ln.Close()
 		listeners[i] = ln
 	}
+	var admin net.Listener
+	if c.Admin != "" {
+		if admin, err = sock.Listen(ctx, string(c.Admin)); err != nil {
+			return fmt.Errorf("admin server: %w", err)
+		}
+		defer admin.Close()
+	}
 
 	a, err := c.open(log)
 	if err != nil {
 		return err
 	}
-	var forwards sync.WaitGroup
-	defer forwards.Wait()
+	var beside sync.WaitGroup
+	defer beside.Wait()
 	defer a.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -85,10 +91,15 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	for i, f := range c.Forward {
 		log.Info("forwarding", "addr", listeners[i].Addr(), "service", f.Name)
-		forwards.Go(func() {
+		beside.Go(func() {
 			bridge.Forward(ctx, listeners[i], log, func(ctx context.Context) (net.Conn, error) { return a.Dial(ctx, f.Name) })
 		})
 	}
+	if admin != nil {
+		log.Info("admin listening", "addr", admin.Addr())
+		beside.Go(func() { serveAdmin(ctx, admin, a.Status) })
+	}
+	env.Ready(ctx, func() { a.Status() })
 
 	err = a.Wait(ctx)
 	if holdfast.ReasonOf(err) == holdfast.Revoked {
@@ -102,7 +113,7 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 }
 
 func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
-	token, unread := readToken(c.TokenFile)
+	token, unread := c.token()
 	if unread != nil && !errors.Is(unread, fs.ErrNotExist) {
 		return nil, unread
 	}
@@ -110,7 +121,7 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 		Dir: c.Dir, Token: token, Name: c.Name, FailbackInterval: c.FailbackInterval, Proxy: c.Proxy, Logger: log,
 		OutboxQuota: int64(c.OutboxQuota), InboxQuota: int64(c.InboxQuota),
 	})
-	if holdfast.ReasonOf(err) != holdfast.BadToken || c.TokenFile == "" {
+	if holdfast.ReasonOf(err) != holdfast.BadToken || c.tokenSource() == "" {
 		return a, hintToken(err)
 	}
 	// The file may be deleted or emptied once it is used, but not before.
@@ -120,7 +131,7 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 	if strings.TrimSpace(token) == "" {
 		err = errors.New("the token file is empty")
 	}
-	return nil, shell.Hint(fmt.Errorf("%s: %w", c.TokenFile, err), tokenAdvice)
+	return nil, shell.Hint(fmt.Errorf("%s: %w", c.tokenSource(), err), tokenAdvice)
 }
 
 func checkProxyFlag(setting string) error {
@@ -128,29 +139,4 @@ func checkProxyFlag(setting string) error {
 		return shell.Usage(fmt.Errorf("--proxy: %w", err))
 	}
 	return nil
-}
-
-func readToken(path string) (string, error) {
-	if path == "" {
-		return "", nil
-	}
-	token, err := textfile.Read(path, 2*pki.MaxTokenText) // UTF-16 takes twice the room
-	if err != nil && strings.HasPrefix(path, "hf1_") {
-		return "", shell.Usage(errors.New("--token-file takes the name of a file, not the token itself"))
-	} else if err != nil {
-		return "", fmt.Errorf("read the token: %w", err)
-	}
-	return token, nil
-}
-
-const tokenAdvice = "get one on the gateway's host with: holdfast token --dir DIR AGENT\nand pass it here with --token-file"
-
-func hintToken(err error) error {
-	switch holdfast.ReasonOf(err) {
-	case holdfast.BadToken, holdfast.TokenUsed, holdfast.TokenExpired:
-		return shell.Hint(err, tokenAdvice)
-	case holdfast.NameTaken:
-		return shell.Hint(err, "propose another with --name, or use a token that is made for this name")
-	}
-	return err
 }

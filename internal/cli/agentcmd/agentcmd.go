@@ -2,14 +2,18 @@
 // apart so that holdfast-agent links no gateway, edge or metrics code.
 package agentcmd
 
-import "github.com/holdfast/holdfast/internal/cli/shell"
+import (
+	_ "embed"
+
+	"github.com/holdfast/holdfast/internal/cli/shell"
+)
 
 // Commands are shared by holdfast and holdfast-agent.
 type Commands struct {
-	Agent   agentCmd   `cmd:"" help:"Run the agent."`
+	Agent   agentCmd   `cmd:"" daemon:"" help:"Run the agent."`
 	Status  statusCmd  `cmd:"" help:"Show how the agent is connected."`
 	Doctor  doctorCmd  `cmd:"" help:"Find out why the agent cannot connect, and whose problem that is."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Service serviceCmd `cmd:"" help:"Have Windows or macOS run the agent as a service."`
 
 	// Messages, on an agent's host or the gateway's.
 	Send sendCmd `cmd:"" help:"Queue standard input as a message."`
@@ -17,9 +21,21 @@ type Commands struct {
 	Ack  ackCmd  `cmd:"" help:"Acknowledge messages that recv --peek printed."`
 	Fate fateCmd `cmd:"" help:"Print what became of a message that was sent."`
 	Dead deadCmd `cmd:"" help:"List, retry and drop dead letters."`
+
+	Completion shell.CompletionCmd `cmd:"" help:"Print a script that completes commands in your shell."`
+	Version    versionCmd          `cmd:"" help:"Print the version."`
 }
+
+// Examples are those of Commands, in the form of [shell.Program].
+//
+//go:embed examples.txt
+var Examples string
 
 // Main runs the command line args and returns the exit status.
 func Main(args []string) int {
-	return shell.Main("holdfast-agent", "Keeps this host connected to its control plane.", new(Commands), args)
+	return shell.Main[Commands](shell.Program{
+		Name:        "holdfast-agent",
+		Description: "Keeps this host connected to its control plane.",
+		Examples:    Examples,
+	}, args)
 }

@@ -26,9 +26,9 @@ const agentPatience = 3 * time.Second
 
 type doctorCmd struct {
 	shell.DirFlag
-	TokenFile string `placeholder:"FILE" help:"File with a token, if no agent has enrolled or is running. It is not spent."`
-	Proxy     string `placeholder:"URL" help:"Proxy to try, or \"off\". By default that of the running agent, or else of the environment."`
-	Bundle    string `placeholder:"FILE" help:"Also write a file for support, with no secret in it."`
+	TokenFlags
+	Proxy  string `placeholder:"URL" help:"Proxy to try, or \"off\". By default that of the running agent, or else of the environment."`
+	Bundle string `placeholder:"FILE" help:"Also write a file for support, with no secret in it."`
 	shell.JSONFlag
 }
 
@@ -83,14 +83,14 @@ func (c *doctorCmd) prepare(ctx context.Context, result *checkup) (cfg doctor.Co
 	case creds.Key != nil:
 		cert := creds.TLS()
 		cfg.Name, cfg.Pins, cfg.Certificate = cmp.Or(way.Name, creds.Name), creds.Pins, &cert
-	case c.TokenFile != "":
-		text, err := readToken(c.TokenFile)
+	case c.tokenSource() != "":
+		text, err := c.token()
 		if err != nil {
 			return cfg, err
 		}
 		token, err := pki.ParseToken(text)
 		if err != nil {
-			return cfg, hintToken(fmt.Errorf("%s: %w", c.TokenFile, err))
+			return cfg, hintToken(fmt.Errorf("%s: %w", c.tokenSource(), err))
 		}
 		cfg.Name, cfg.Pins = token.Name, []pin.Pin{token.Pin}
 	case way.Name == "":

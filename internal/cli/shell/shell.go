@@ -1,9 +1,10 @@
-// Package shell is what all commands share: parsing, exit statuses, error
-// hints, common flags and output.
+// Package shell is what all commands share: settings, help, exit statuses,
+// error hints, output, and talking to a service manager.
 //
 // A command is a struct with kong tags and a Run method, which may ask for a
 // context.Context and an *Env. The context ends at the first SIGINT or
-// SIGTERM; a second signal kills the process.
+// SIGTERM; a second signal kills the process. A command may also be a [Checker].
+// Kong's hooks are not called.
 package shell
 
 import (
@@ -16,8 +17,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/alecthomas/kong"
 )
 
 // Exit statuses, which scripts rely on.
@@ -31,43 +30,100 @@ const (
 // from a supervisor that signals a process and then its group.
 const signalEcho = 250 * time.Millisecond
 
+// A Program is a binary's commands and what its help says of them.
+type Program struct {
+	Name, Description string
+	// Examples are paragraphs of comments and command lines. A command's help
+	// shows those that run it, and the program's own help shows the first.
+	Examples string
+}
+
 // Env is a command's view of its process.
 type Env struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	line    *line
+	reparse func() (*line, error)
+	manager manager
 }
 
-// Main parses args into grammar, runs the chosen command and returns the exit
+// Main parses args into a Grammar, runs the chosen command and returns the exit
 // status.
-func Main[Grammar any](name, description string, grammar *Grammar, args []string) int {
+func Main[Grammar any](p Program, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
 
-	env := &Env{os.Stdin, os.Stdout, os.Stderr}
-	parser := kong.Must(grammar,
-		kong.Name(name), kong.Description(description),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(env))
-
-	command, err := parser.Parse(args)
-	if err != nil {
-		if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context.Selected() != nil {
-			err = Hint(err, "see %s --help", parse.Context.Selected().FullPath())
-		} else {
-			err = Hint(err, "see %s --help", name)
+	env := &Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	return asService(ctx, env, func(ctx context.Context) int {
+		err := run[Grammar](ctx, p, args, env)
+		if err == nil {
+			return exitDone
 		}
-		report(env.Stderr, name, err)
-		return exitUsage
-	}
-	if err := command.Run(); err != nil {
-		report(env.Stderr, name, err)
+		report(env.Stderr, p.Name, err)
 		if _, ok := errors.AsType[usageError](err); ok {
 			return exitUsage
 		}
 		return exitFailed
+	})
+}
+
+func run[Grammar any](ctx context.Context, p Program, args []string, env *Env) error {
+	l := trace[Grammar](p, args)
+	switch {
+	case len(args) > 0 && args[0] == completeCommand:
+		return printLines(env.Stdout, complete(l.Model.Node, args[1:]))
+	case l.wantsHelp():
+		return l.printHelp(env.Stdout, p.Examples)
 	}
-	return exitDone
+	if err := l.settle(os.LookupEnv); err != nil {
+		return err
+	}
+	if l.common.CheckConfig {
+		_, err := fmt.Fprintf(env.Stdout, "The settings for %s are valid.\n", l.node().FullPath())
+		return err
+	}
+	l.hideSecrets()
+	env.line = l
+	env.reparse = func() (*line, error) {
+		fresh := trace[Grammar](p, args)
+		return fresh, fresh.settle(os.LookupEnv)
+	}
+	defer env.manager.close()
+
+	switch c := l.node().Target.Addr().Interface().(type) {
+	case interface {
+		Run(context.Context, *Env) error
+	}:
+		return c.Run(ctx, env)
+	case interface{ Run(context.Context) error }:
+		return c.Run(ctx)
+	case interface{ Run(*Env) error }:
+		return c.Run(env)
+	}
+	panic(l.node().FullPath() + " has no Run method")
+}
+
+// Reload returns the running command as it would be if it were started now.
+func Reload[Command any](env *Env) (*Command, error) {
+	l, err := env.reparse()
+	if err != nil {
+		return nil, err
+	}
+	return l.node().Target.Addr().Interface().(*Command), nil
+}
+
+// ConfigFile returns the path of the file of settings, if there is one.
+func (env *Env) ConfigFile() string { return env.line.common.Config }
+
+// Override returns the flag or the variable that keeps the file from deciding
+// the named setting, if one does.
+func (env *Env) Override(name string) string {
+	if from := env.line.sources[findFlag(env.line.node(), name)]; from.layer != fromFile {
+		return from.where
+	}
+	return ""
 }
 
 func report(w io.Writer, name string, err error) {
@@ -75,7 +131,7 @@ func report(w io.Writer, name string, err error) {
 	if h, ok := errors.AsType[hinted](err); ok {
 		text += "\n" + h.hint
 	}
-	fmt.Fprintf(w, "%s: %s\n", name, strings.ReplaceAll(text, "\n", "\n  "))
+	fmt.Fprintf(w, "%s %s\n", paint(w, red, name+":"), strings.ReplaceAll(text, "\n", "\n  "))
 }
 
 type hinted struct {

@@ -1,0 +1,61 @@
+package shell
+
+import (
+	"context"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+)
+
+// ServiceName is what service managers know the agent by.
+const ServiceName = "holdfast-agent"
+
+// A manager is the process's side of its talk with systemd.
+type manager struct{ done chan struct{} }
+
+// Ready tells systemd, if it started the daemon, that it now serves, and later
+// that it is stopping because ctx has ended. Until the command returns, it feeds
+// the watchdog each time that look returns. Look, unless it is nil, takes the
+// daemon's main locks, so that a deadlock brings a restart. It must not depend
+// on a peer, since a restart cures no outage.
+func (env *Env) Ready(ctx context.Context, look func()) {
+	if !notify(daemon.SdNotifyReady) {
+		return
+	}
+	var ticks <-chan time.Time
+	if limit, err := daemon.SdWatchdogEnabled(false); err == nil && limit > 0 {
+		ticks = time.Tick(limit / 4)
+	}
+	done := make(chan struct{})
+	env.manager.done = done
+	// Nobody waits for this goroutine, which may be stuck in look.
+	go func() {
+		for stopping := ctx.Done(); ; {
+			select {
+			case <-ticks:
+				if look != nil {
+					look()
+				}
+				notify(daemon.SdNotifyWatchdog)
+			case <-stopping:
+				stopping = nil
+				notify(daemon.SdNotifyStopping)
+			case <-done:
+				return
+			}
+		}
+	}()
+}
+
+// notify reports whether anybody listens. A lost message needs no handling here:
+// systemd acts on the silence.
+func notify(state string) bool {
+	sent, _ := daemon.SdNotify(false, state)
+	return sent
+}
+
+func (m *manager) close() {
+	if m.done != nil {
+		close(m.done)
+	}
+}
