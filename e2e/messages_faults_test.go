@@ -217,7 +217,7 @@ func TestAFullDiskLosesNothingAndRecovers(t *testing.T) {
 		small.sendUntilFull(bodies[:1])
 		small.daemon.Restart()
 		r.edge.Restart()
-		other.wantBodies("t", accepted...)
+		other.wantBodies(accepted...)
 		r.wantStreams()
 
 		// Its inbox fills the disk, and the rest waits at the sender.
@@ -227,10 +227,10 @@ func TestAFullDiskLosesNothingAndRecovers(t *testing.T) {
 		other.send("t", strings.Join(bodies, "\n"), "--lines").Output()
 		other.daemon.WaitLog("the receiver's disk is full")
 		r.wantStreams()
-		small.wantBodies("t", bodies...)
+		small.wantBodies(bodies...)
 
 		small.send("t", "recovered").Output()
-		other.wantBodies("t", "recovered")
+		other.wantBodies("recovered")
 
 		// The disk fills while it is stopped, and opening a database takes space.
 		small.daemon.Stop()

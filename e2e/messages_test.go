@@ -141,12 +141,12 @@ func parseRecords(t *testing.T, lines string) (records []mailbox.Record) {
 	return records
 }
 
-// wantBodies consumes a topic until it has given exactly these bodies.
-func (e *mailEnd) wantBodies(topic string, want ...string) {
+// wantBodies consumes the topic "t" until it has given exactly these bodies.
+func (e *mailEnd) wantBodies(want ...string) {
 	e.t.Helper()
 	var got []string
 	rig.Eventually(e.t, fmt.Sprint(len(want), " messages"), func() bool {
-		for _, r := range parseRecords(e.t, e.command("recv", topic).Run().Stdout) {
+		for _, r := range parseRecords(e.t, e.command("recv", "t").Run().Stdout) {
 			got = append(got, *r.Body)
 		}
 		return len(got) >= len(want)
@@ -190,7 +190,7 @@ func TestMessagesAreSentPeekedAtAndAcknowledged(t *testing.T) {
 		}
 		from.awaitFate(from.send("t", "stale", "--ttl", "100ms").Output(), "expired")
 		from.send("t", "\ufeffone\r\n\r\nthree", "--lines").Output()
-		to.wantBodies("t", "one", "", "three")
+		to.wantBodies("one", "", "three")
 	})
 }
 
@@ -211,7 +211,7 @@ func TestSendSaysWhyItRefuses(t *testing.T) {
 	wantRefusal(t, r.agent.send("t", "fits\n"+largest, "--lines"), 1, "line 2, after queuing 1: the outbox is at its quota")
 	r.agent.awaitFate(id, "queued")
 	r.agent.daemon.Restart()
-	r.gateway.wantBodies("t", largest, "fits")
+	r.gateway.wantBodies(largest, "fits")
 }
 
 func TestACopiedOrRestoredDirectoryLosesNoNewMessage(t *testing.T) {
@@ -223,7 +223,7 @@ func TestACopiedOrRestoredDirectoryLosesNoNewMessage(t *testing.T) {
 
 	r.agent.send("t", "later 1\nlater 2", "--lines").Output()
 	r.agent.daemon.Restart()
-	r.gateway.wantBodies("t", "old 1", "old 2", "later 1", "later 2")
+	r.gateway.wantBodies("old 1", "old 2", "later 1", "later 2")
 
 	// Each copy gives its new messages the numbers that the later ones had.
 	for _, name := range []string{"restored", "copied"} {
@@ -234,7 +234,7 @@ func TestACopiedOrRestoredDirectoryLosesNoNewMessage(t *testing.T) {
 		r.agent.startDaemon("agent")
 		r.awaitAgent()
 		r.agent.send("t", name+" while running").Output()
-		r.gateway.wantBodies("t", name+" while stopped", name+" while running")
+		r.gateway.wantBodies(name+" while stopped", name+" while running")
 	}
 }
 
@@ -255,7 +255,7 @@ func TestAnAgentSetsACorruptDatabaseAsideAndConnects(t *testing.T) {
 		t.Errorf("the corrupt file was not kept: %v", err)
 	}
 	r.agent.send("t", "after").Output()
-	r.gateway.wantBodies("t", "after")
+	r.gateway.wantBodies("after")
 }
 
 func TestAProgramIsRunAgainAfterACrashOnlyIfRepeatable(t *testing.T) {
@@ -342,6 +342,6 @@ func TestTheAdminAPISendsAMessage(t *testing.T) {
 	call("messages/nothing", 404)
 	id := call("agents/a/messages/t?key=k&ttl=1h&header.trace=1", 202, "-d", "job").ID
 	call("agents/a/messages/t?key=k", 202, "-d", "repeat")
-	r.agent.wantBodies("t", "job")
+	r.agent.wantBodies("job")
 	rig.Eventually(t, "the fate", func() bool { return call("messages/"+id, 200).Fate == "handled" })
 }

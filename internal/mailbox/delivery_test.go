@@ -46,16 +46,39 @@ func TestFateFollowsAMessageToItsHandler(t *testing.T) {
 		}
 		agent.wantTotals(store.Totals{})
 		gateway.wantTotals(store.Totals{})
+	})
+}
 
-		pass(memory + 2*maxSweepGap)
+func TestFatesAndKeysLastAWeek(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		agent, gateway := openSide(t, dir, Config{}), openSide(t, "", Config{})
+		join(agent, gateway, peerA, nil)
+		m := holdfast.Message{Topic: "t", Key: "k"}
+		id := agent.send(m)
+		settle()
+		agent.stop()
+		gateway.stop()
+
+		pass(memory - time.Hour)
+		agent = openSide(t, dir, Config{})
+		settle()
+		agent.wantFate(id, holdfast.Delivered)
+		if agent.send(m) != id {
+			t.Error("the key was forgotten early")
+		}
+		pass(time.Hour + maxSweepGap)
 		_, err := agent.Fate(t.Context(), id)
 		wantReason(t, err, holdfast.UnknownMessage)
+		if agent.send(m) == id {
+			t.Error("the key was kept for ever")
+		}
 	})
 }
 
 func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		j := agent.handle("t", nil)
 		sizes := []int{0, 1, freeBytes + 1, batchBytes + 1, holdfast.MaxBody, 2}
 		body := make([]byte, holdfast.MaxBody)
@@ -101,7 +124,7 @@ func TestSendRefusesWhatCanNeverBeDelivered(t *testing.T) {
 
 func TestOneIntentFiredManyTimesIsOneMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		j := gateway.handle("t", nil)
 		m := holdfast.Message{Topic: "t", Key: "k", Body: []byte("once")}
 		ids := make([]string, 21)
@@ -110,7 +133,7 @@ func TestOneIntentFiredManyTimesIsOneMessage(t *testing.T) {
 			senders.Go(func() { ids[i], _ = agent.Send(t.Context(), m) })
 		}
 		senders.Wait()
-		pass(memory - time.Hour)
+		settle()
 		first := agent.send(m)
 		for _, id := range ids {
 			if id != first {
@@ -233,7 +256,7 @@ func TestQuotasRefuseAndThenRecover(t *testing.T) {
 
 func TestAnAgentCannotSetAnothersFate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, gateway := connected(t, Config{})
+		_, gateway := connected(t)
 		delivered := gateway.send(holdfast.Message{Agent: "a", Topic: "t"})
 		queued := gateway.send(holdfast.Message{Agent: "away", Topic: "t"})
 		settle()

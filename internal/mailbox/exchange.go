@@ -81,7 +81,7 @@ func (x *exchange) ask(frame proto.Message, n int) (int, error) {
 		return 0, err
 	}
 	var reply mailpb.Reply
-	if err := x.read(&reply); err == io.EOF {
+	if err := x.read(&reply); errors.Is(err, io.EOF) {
 		return 0, refuse(holdfast.Closed, "the peer ended the exchange")
 	} else if err != nil {
 		return 0, err

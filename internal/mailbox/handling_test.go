@@ -22,7 +22,7 @@ func (s *side) deadLetters() (letters []DeadLetter) {
 
 func TestAFailingMessageHoldsUpItsOwnLaneAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		j, other := gateway.handle("t", failOn("5")), gateway.handle("other", nil)
 		ids := agent.sendNumbers("t", 0, 8)
 		agent.sendNumbers("other", 0, 3)
@@ -45,7 +45,7 @@ func TestAFailingMessageHoldsUpItsOwnLaneAlone(t *testing.T) {
 
 func TestDeadLettersCanBeListedRetriedAndDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		j := gateway.handle("t", func(_ context.Context, m holdfast.Message) error {
 			if m.Attempt == 1 {
 				panic("oops")
@@ -109,7 +109,7 @@ func TestWhatACrashDoesToARunningMessage(t *testing.T) {
 
 func TestCloseDoesNotWaitForEverForAHandler(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		closed := make(chan struct{})
 		gateway.handle("t", func(context.Context, holdfast.Message) error {
 			gateway.Close()
@@ -123,7 +123,7 @@ func TestCloseDoesNotWaitForEverForAHandler(t *testing.T) {
 
 func TestPostponingEverythingKeepsMessagesAndStarvesNoLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		var calm time.Time
 		gateway.HandleRest(func(_ context.Context, m holdfast.Message) error {
 			if time.Now().Before(calm) {
@@ -147,7 +147,7 @@ func TestPostponingEverythingKeepsMessagesAndStarvesNoLane(t *testing.T) {
 
 func TestAReaderHasItsTopicUntilItCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, gateway := connected(t, Config{})
+		agent, gateway := connected(t)
 		r, err := gateway.Read(t.Context(), "t")
 		must(t, err)
 		rest := new(journal)

@@ -52,14 +52,14 @@ func (s *side) crash() {
 }
 
 // connected returns an agent called "a" and its gateway.
-func connected(t *testing.T, gatewayConfig Config) (agent, gateway *side) {
-	agent, gateway = openSide(t, "", Config{}), openSide(t, "", gatewayConfig)
+func connected(t *testing.T) (agent, gateway *side) {
+	agent, gateway = openSide(t, "", Config{}), openSide(t, "", Config{})
 	join(agent, gateway, holdfast.Peer{Agent: "a"}, nil)
 	return agent, gateway
 }
 
 // join links two sides. Wrap, if not nil, stands before the opener of each stream.
-func join(agent, gateway *side, as holdfast.Peer, wrap func(net.Conn) net.Conn) (part func()) {
+func join(agent, gateway *side, as holdfast.Peer, wrap func(net.Conn) net.Conn) {
 	dialer := func(to *side, from holdfast.Peer) Dialer {
 		return func(context.Context) (net.Conn, error) {
 			near, far := net.Pipe()
@@ -70,8 +70,8 @@ func join(agent, gateway *side, as holdfast.Peer, wrap func(net.Conn) net.Conn) 
 			return near, nil
 		}
 	}
-	up, down := agent.Connect("", dialer(gateway, as)), gateway.Connect(as.Agent, dialer(agent, holdfast.Peer{}))
-	return func() { up(); down() }
+	agent.Connect("", dialer(gateway, as))
+	gateway.Connect(as.Agent, dialer(agent, holdfast.Peer{}))
 }
 
 func (s *side) send(m holdfast.Message) string {

@@ -25,17 +25,22 @@ type pacer struct {
 
 	mu      sync.Mutex
 	callers map[string]*caller // by agent, while it has an exchange open
-	meters  map[payer]*pace.Meter
+	meters  map[payer]*meter
 }
 
 // A payer is what a rate applies to.
 type payer struct{ kind, name string }
 
+type meter struct {
+	*pace.Meter
+	line turnstile
+}
+
 type caller struct {
 	visits int
 	// turnstile lets an agent wait for credit once at a time, so that having
 	// more topics wins it no larger share.
-	turnstile chan struct{}
+	turnstile turnstile
 }
 
 // A visit is one exchange that a peer opened.
@@ -43,11 +48,11 @@ type visit struct {
 	pacer  *pacer
 	agent  string
 	caller *caller
-	meters []*pace.Meter // the narrowest first, so that a capped agent holds no place in a wider queue
+	meters []*meter // the narrowest first, so that a capped agent holds no place in a wider queue
 }
 
 func newPacer(rates Rates) *pacer {
-	return &pacer{rates: rates, callers: map[string]*caller{}, meters: map[payer]*pace.Meter{}}
+	return &pacer{rates: rates, callers: map[string]*caller{}, meters: map[payer]*meter{}}
 }
 
 func (p *pacer) enter(from holdfast.Peer) (*visit, error) {
@@ -55,7 +60,7 @@ func (p *pacer) enter(from holdfast.Peer) (*visit, error) {
 	defer p.mu.Unlock()
 	c := p.callers[from.Agent]
 	if c == nil {
-		c = &caller{turnstile: make(chan struct{}, 1)}
+		c = &caller{turnstile: newTurnstile()}
 		p.callers[from.Agent] = c
 	}
 	if c.visits == maxVisits {
@@ -80,7 +85,7 @@ func (v *visit) join(who payer, rate float64) {
 	}
 	m := v.pacer.meters[who]
 	if m == nil {
-		m = pace.NewMeter(rate)
+		m = &meter{pace.NewMeter(rate), newTurnstile()}
 		v.pacer.meters[who] = m
 	}
 	m.Contenders++
@@ -112,29 +117,64 @@ func (v *visit) share() int {
 // wait returns when n messages are within every rate, or says busy if that is
 // too far off.
 func (v *visit) wait(ctx context.Context, n int) error {
-	select {
-	case v.caller.turnstile <- struct{}{}:
-		defer func() { <-v.caller.turnstile }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := v.caller.turnstile.enter(ctx); err != nil {
+		return err
 	}
+	defer v.caller.turnstile.leave()
 	for _, m := range v.meters {
-		v.pacer.mu.Lock()
-		wait, ok := m.Book(time.Now(), n)
-		v.pacer.mu.Unlock()
-		if !ok {
-			return &holdfast.Error{Reason: holdfast.Busy, Detail: "the receiver is at its message rate", RetryAfter: wait}
-		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := v.pacer.pass(ctx, m, n); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// pass waits in a meter's line. Only the first in line watches the clock.
+func (p *pacer) pass(ctx context.Context, m *meter, n int) error {
+	var wait time.Duration
+	var ok bool
+	p.locked(func() { wait, ok = m.Queue(time.Now(), n) })
+	if !ok {
+		return &holdfast.Error{Reason: holdfast.Busy, Detail: "the receiver is at its message rate", RetryAfter: wait}
+	}
+	defer p.locked(func() { m.Unqueue(n) })
+	if err := m.line.enter(ctx); err != nil {
+		return err
+	}
+	defer m.line.leave()
+	p.locked(func() { wait = m.Due(time.Now()) })
+	if err := sleep(ctx, wait); err != nil {
+		return err
+	}
+	p.locked(func() { m.Grant(time.Now(), n) })
+	return nil
+}
+
+func (p *pacer) locked(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f()
+}
+
+// A turnstile admits one at a time, in order of arrival.
+type turnstile chan struct{}
+
+func newTurnstile() turnstile { return make(turnstile, 1) }
+
+func (t turnstile) enter(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turnstile) leave() { <-t }
+
 // tidy forgets the meters that are as good as new.
 func (p *pacer) tidy(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.meters, func(_ payer, m *pace.Meter) bool { return m.Idle(now) })
+	maps.DeleteFunc(p.meters, func(_ payer, m *meter) bool { return m.Idle(now) })
 }

@@ -35,18 +35,29 @@ func TestMeterShares(t *testing.T) {
 	}
 }
 
-func TestMeterBooksInOrderUpToItsHorizon(t *testing.T) {
+func TestMeterQueuesUpToItsHorizon(t *testing.T) {
 	m, now := NewMeter(10), time.Unix(0, 0)
 	for turn := range 31 {
-		if wait, ok := m.Book(now, 10); !ok || wait != time.Duration(turn)*time.Second {
-			t.Fatalf("turn %d is in %v (%v)", turn, wait, ok)
+		if _, ok := m.Queue(now, 10); !ok {
+			t.Fatalf("turn %d was refused", turn)
 		}
 	}
-	retry, ok := m.Book(now, 10)
-	if ok || m.Idle(now) {
-		t.Fatal("a turn was booked past the horizon")
+	if retry, ok := m.Queue(now, 10); ok || retry != 8500*time.Millisecond {
+		t.Errorf("past the horizon, Queue = %v, %v", retry, ok)
 	}
-	if _, ok := m.Book(now.Add(retry), 10); !ok {
-		t.Error("there was no turn at the time to ask again")
+	m.Unqueue(10)
+	if _, ok := m.Queue(now, 10); !ok {
+		t.Error("a place that was given up stayed taken")
+	}
+}
+
+func TestMeterMakesUpForALateTimerButNotForAStall(t *testing.T) {
+	m, now := NewMeter(10), time.Unix(0, 0)
+	m.Grant(now, 10)
+	for late, want := range map[time.Duration]time.Duration{0: time.Second, slack / 2: time.Second - slack/2, time.Minute: time.Second - slack} {
+		now = now.Add(m.Due(now) + late)
+		if m.Grant(now, 10); m.Due(now) != want || m.Idle(now) {
+			t.Errorf("after a grant %v late, the next is due in %v, want %v", late, m.Due(now), want)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -109,7 +110,7 @@ func environment(m holdfast.Message) []string {
 type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
-	all := append(*t, p...) //nolint:gocritic // only its end is kept
-	*t = append((*t)[:0], all[max(len(all)-maxComplaint, 0):]...)
+	*t = append(*t, p...)
+	*t = slices.Delete(*t, 0, max(len(*t)-maxComplaint, 0))
 	return len(p), nil
 }

@@ -3,6 +3,7 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -51,9 +52,9 @@ func (l *Lines) Next() ([]byte, error) {
 		switch {
 		case err == nil:
 			line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
-		case err == bufio.ErrBufferFull && len(line) <= l.limit+len("\r"):
+		case errors.Is(err, bufio.ErrBufferFull) && len(line) <= l.limit+len("\r"):
 			continue
-		case err != bufio.ErrBufferFull && (err != io.EOF || len(line) == 0):
+		case !errors.Is(err, bufio.ErrBufferFull) && (!errors.Is(err, io.EOF) || len(line) == 0):
 			return nil, err
 		}
 		if len(line) > l.limit {

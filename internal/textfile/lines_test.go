@@ -31,7 +31,7 @@ func TestLinesHoweverTheyWereSaved(t *testing.T) {
 		"\xff\x00\n\xef":                 {"\xff\x00", "\xef"},
 		"\xef":                           {"\xef"},
 	} {
-		if got, err := allLines(iotest.OneByteReader(strings.NewReader(text)), 10); !slices.Equal(got, want) || err != io.EOF {
+		if got, err := allLines(iotest.OneByteReader(strings.NewReader(text)), 10); !slices.Equal(got, want) || !errors.Is(err, io.EOF) {
 			t.Errorf("%q gave %q and %v, want %q", text, got, err, want)
 		}
 	}

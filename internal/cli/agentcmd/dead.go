@@ -51,7 +51,7 @@ func deadLetters(ctx context.Context, dir string) ([]mailbox.DeadLetter, error) 
 	}
 	for letters := []mailbox.DeadLetter{}; ; {
 		l, err := control.Receive[mailbox.DeadLetter](call)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return letters, nil
 		}
 		if err != nil {

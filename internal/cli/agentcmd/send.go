@@ -71,7 +71,7 @@ func (c *sendCmd) Run(ctx context.Context, env *shell.Env) error {
 		if err == nil {
 			err = b.err
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
