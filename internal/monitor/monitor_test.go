@@ -171,6 +171,9 @@ func TestNothingIsPublishedBeforeAProbeSucceeds(t *testing.T) {
 		}
 		w.setProxy(second, proxy{})
 		w.within(voteTime, "healthy (unreachable)")
+		if history := w.get("b").History; history[len(history)-1].Addr != second {
+			t.Errorf("the failure is laid to %v", history[len(history)-1].Addr)
+		}
 	})
 }
 

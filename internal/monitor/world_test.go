@@ -242,7 +242,7 @@ func (w *world) ProveAddress(_ context.Context, address netip.AddrPort) error {
 	defer w.mu.Unlock()
 	for i, e := range w.edges {
 		if slices.Contains(e.Addresses, address) {
-			w.edges[i].Proven = append(e.Proven, address)
+			w.edges[i].Proven = append(w.edges[i].Proven, address)
 		}
 	}
 	return nil

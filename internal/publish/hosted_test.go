@@ -71,11 +71,12 @@ func (m *mockCloudflare) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer(result, len(found))
 	case request == "POST "+records:
 		var record cloudflareRecord
-		if json.NewDecoder(r.Body).Decode(&record) != nil || record.Proxied {
+		switch {
+		case json.NewDecoder(r.Body).Decode(&record) != nil || record.Proxied:
 			refuse(http.StatusBadRequest, 1004, "DNS Validation Error")
-		} else if record.TTL < m.minTTL {
+		case record.TTL < m.minTTL:
 			refuse(http.StatusBadRequest, 9021, "TTL must be between 60 and 86400 seconds, or 1 for Automatic.")
-		} else {
+		default:
 			m.made++
 			record.ID, record.Name = fmt.Sprint("r", m.made), record.Name+"."+rig.Zone
 			m.records = append(m.records, record)

@@ -23,11 +23,13 @@ import (
 	"github.com/holdfast/holdfast/internal/version"
 )
 
+// The bounds of the pace that a gateway can ask for.
 const (
-	// MinInterval and MaxInterval bound the pace that a gateway can ask for.
 	MinInterval = 50 * time.Millisecond
 	MaxInterval = time.Hour
+)
 
+const (
 	// Until a gateway has set the pace, look for one often: an edge is not
 	// published before it is heard from or probed.
 	firstInterval = time.Second
