@@ -6,12 +6,14 @@ LINT_VERSION := 2.15.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 FUZZTIME ?= 10s
+STORMS ?= 2000
+SOAK ?= 15m
 BIN := $(CURDIR)/bin
 
 # The binaries are static. Only the race detector needs cgo.
 export CGO_ENABLED := 0
 
-.PHONY: build test bench-edge lint linter tidy-check fuzz generate cross
+.PHONY: build test bench-edge soak lint linter tidy-check fuzz generate cross
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
@@ -28,6 +30,12 @@ test:
 bench-edge:
 	@.ci/install haproxy iproute2 libnginx-mod-stream nginx
 	go -C bench test -exec './isolate taskset -c 0' -run '^$$' -bench '^BenchmarkEdge' -benchtime 1x -timeout 1h $(BENCHFLAGS)
+
+# STORMS seeds of the simulation, its sabotage, and SOAK of the real binaries.
+soak:
+	@.ci/install iproute2
+	go test ./agent -count=1 -run InAStorm -storms $(STORMS) -timeout 0
+	go test ./e2e -count=1 -v -run 'CatchesSabotage|StayFlat' -soak $(SOAK) -timeout 0
 
 # Packages with files for other systems are linted as those systems too.
 lint: linter

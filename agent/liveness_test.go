@@ -13,9 +13,11 @@ import (
 )
 
 var faults = map[string]func(*simnet.Edge){
-	"kill":       (*simnet.Edge).Kill,
-	"black hole": (*simnet.Edge).BlackHole,
-	"mute":       (*simnet.Edge).Mute,
+	"kill":          (*simnet.Edge).Kill,
+	"black hole":    (*simnet.Edge).BlackHole,
+	"mute":          (*simnet.Edge).Mute,
+	"mute upward":   (*simnet.Edge).MuteUpward,
+	"mute downward": (*simnet.Edge).MuteDownward,
 }
 
 func forEachFault(t *testing.T, paths []simnet.Options, test func(*testing.T, *world, func(*simnet.Edge))) {
@@ -239,8 +241,8 @@ func TestTheAgentConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 			t.Errorf("the reason is %q", reason)
 		}
 		w.net.RefuseDNS(false)
-		for _, fault := range faults {
-			fault(w.edges[0])
+		for _, stage := range []string{"kill", "black hole", "mute"} {
+			faults[stage](w.edges[0])
 			for enough := h.dials.Load() + 1000; h.dials.Load() < enough; {
 				time.Sleep(time.Minute)
 			}

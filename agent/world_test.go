@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/bridge"
 	"github.com/holdfast/holdfast/internal/netwatch"
 	"github.com/holdfast/holdfast/internal/simnet"
 )
@@ -38,7 +39,7 @@ type world struct {
 func simulate(t *testing.T, cfg gateway.Config, paths []simnet.Options, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, net: new(simnet.Network), cfg: cfg}
-		w.cfg.Dir = t.TempDir()
+		w.cfg.Dir, w.cfg.Resolver, w.cfg.Dial = t.TempDir(), w.net, w.net.DialContext
 		must(t, gateway.Init(t.Context(), w.cfg.Dir, publicHost+":443"))
 		// A real socket would stop the fake clock, and this file is in its way.
 		must(t, os.WriteFile(filepath.Join(w.cfg.Dir, "run"), nil, 0o600))
@@ -67,8 +68,10 @@ func (w *world) addEdge(ip string, path simnet.Options) *simnet.Edge {
 	return e
 }
 
-// startGateway starts one with the service "echo".
-func (w *world) startGateway() {
+func (w *world) startGateway() { w.gateway = w.newGateway() }
+
+// newGateway starts one with the service "echo".
+func (w *world) newGateway() *gateway.Gateway {
 	g, err := gateway.Open(w.cfg)
 	must(w.t, err)
 	w.t.Cleanup(func() { g.Close() })
@@ -78,14 +81,16 @@ func (w *world) startGateway() {
 	echoes, err := g.Listen("echo")
 	must(w.t, err)
 	go serveEcho(echoes)
-	w.gateway = g
+	return g
 }
 
 func serveEcho(ln net.Listener) {
 	for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
 		go func() {
 			defer conn.Close()
-			_, _ = io.Copy(conn, conn)
+			if _, err := io.Copy(conn, conn); err != nil {
+				bridge.Of(conn).Abort(err)
+			}
 		}()
 	}
 }

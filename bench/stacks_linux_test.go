@@ -93,7 +93,7 @@ func acceptAll(ln net.Listener, handle func(net.Conn)) {
 var holdfastStack = stack{
 	name: "Holdfast",
 	serve: func(t *turn, dir string, ln net.Listener, handle func(io.ReadWriter)) {
-		g, err := gateway.Open(gateway.Config{Dir: dir, AdmissionRate: 1e6})
+		g, err := gateway.Open(gateway.Config{Dir: dir, AdmissionRate: 1e6, Resolver: fixedRecords{}})
 		must(t, err)
 		t.closeLater(g)
 		go g.Serve(ln) //nolint:errcheck // a failure shows in the client

@@ -28,7 +28,12 @@ const adminAddr = "127.0.0.1:9100"
 
 func adminGet(t testing.TB, s *rig.Site, path, token string) (status int, body string) {
 	t.Helper()
-	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+adminAddr+path, nil)
+	return httpGet(t, s, "http://"+adminAddr+path, token)
+}
+
+func httpGet(t testing.TB, s *rig.Site, url, token string) (status int, body string) {
+	t.Helper()
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	req.Header.Set("Authorization", "Bearer "+token)
 	resp, err := (&http.Transport{DialContext: s.DialContext, DisableKeepAlives: true}).RoundTrip(req)
 	if err != nil {
@@ -41,7 +46,12 @@ func adminGet(t testing.TB, s *rig.Site, path, token string) (status int, body s
 
 func metricOf(t testing.TB, s *rig.Site, name string) float64 {
 	t.Helper()
-	_, text := adminGet(t, s, "/metrics", "")
+	return metricAt(t, s, adminAddr, name)
+}
+
+func metricAt(t testing.TB, s *rig.Site, admin, name string) float64 {
+	t.Helper()
+	_, text := httpGet(t, s, "http://"+admin+"/metrics", "")
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (.*)$`).FindStringSubmatch(text)
 	if match == nil {
 		t.Fatalf("no metric %s in:\n%s", name, text)

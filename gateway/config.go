@@ -2,9 +2,11 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -46,6 +48,8 @@ type Config struct {
 	// Resolver is asked whether DNS agrees with each route's rotation. Nil means
 	// the system's.
 	Resolver edgedial.Resolver
+	// Dial connects to an edge to probe it. Nil means a [net.Dialer].
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Followers is for the holdfast command, and no part of the stable API. It
 	// brings DNS providers and alerts, whose libraries other programs are spared.
 	Followers []monitor.Follower

@@ -29,7 +29,7 @@ func (c Config) checkMonitor() error {
 func (g *Gateway) prepareMonitor() {
 	g.monitor = monitor.New(monitor.Config{
 		Store: g.monitorStore(), Pins: g.inst.Pins, Site: g.cfg.Site, Interval: g.cfg.ProbeInterval, Logger: g.cfg.Logger,
-		Resolver: g.cfg.Resolver, Shared: g.cluster != nil,
+		Resolver: g.cfg.Resolver, Dial: g.cfg.Dial, Shared: g.cluster != nil,
 		SavePin: g.inst.Store().SetEdgePin,
 	})
 	g.startMonitor = sync.OnceFunc(func() {

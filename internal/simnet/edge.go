@@ -18,6 +18,8 @@ const (
 	killed
 	blackHoled
 	mute
+	muteUpward
+	muteDownward
 )
 
 // Edge forwards connections to an origin, and fails on demand. It sends no
@@ -63,6 +65,12 @@ func (e *Edge) BlackHole() { e.set(blackHoled) }
 // Mute accepts connections but forwards nothing, not even a close.
 func (e *Edge) Mute() { e.set(mute) }
 
+// MuteUpward forwards only from the origin to the client.
+func (e *Edge) MuteUpward() { e.set(muteUpward) }
+
+// MuteDownward forwards only from the client to the origin.
+func (e *Edge) MuteDownward() { e.set(muteDownward) }
+
 // Revive ends any fault. Flows that were not killed resume where they were.
 func (e *Edge) Revive() { e.set(forwarding) }
 
@@ -104,8 +112,9 @@ func (e *Edge) await(ctx context.Context, ok func(edgeState) bool) (edgeState, c
 	return 0, nil, ctx.Err()
 }
 
-func (e *Edge) awaitForwarding(life context.Context) error {
-	_, _, err := e.await(life, func(s edgeState) bool { return s == forwarding })
+// awaitForwarding also accepts a state that stops only the other direction.
+func (e *Edge) awaitForwarding(life context.Context, harmless edgeState) error {
+	_, _, err := e.await(life, func(s edgeState) bool { return s == forwarding || s == harmless })
 	return err
 }
 
@@ -129,7 +138,7 @@ func (e *Edge) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) 
 }
 
 func (e *Edge) serve(life context.Context, client *Conn) {
-	if e.awaitForwarding(life) != nil {
+	if e.awaitForwarding(life, muteDownward) != nil {
 		client.abort()
 		return
 	}
@@ -144,9 +153,9 @@ func (e *Edge) serve(life context.Context, client *Conn) {
 	}
 	defer context.AfterFunc(life, abort)()
 	var pumps sync.WaitGroup
-	for _, ends := range [][2]*Conn{{client, origin}, {origin, client}} {
+	for harmless, ends := range map[edgeState][2]*Conn{muteUpward: {client, origin}, muteDownward: {origin, client}} {
 		pumps.Go(func() {
-			if e.pump(life, ends[0], ends[1]) != nil {
+			if e.pump(life, ends[0], ends[1], harmless) != nil {
 				abort()
 			}
 		})
@@ -156,11 +165,11 @@ func (e *Edge) serve(life context.Context, client *Conn) {
 	origin.Close()
 }
 
-func (e *Edge) pump(life context.Context, dst, src *Conn) error {
+func (e *Edge) pump(life context.Context, dst, src *Conn, harmless edgeState) error {
 	buf := make([]byte, 16<<10)
 	for {
 		n, readErr := src.Read(buf)
-		if err := e.awaitForwarding(life); err != nil {
+		if err := e.awaitForwarding(life, harmless); err != nil {
 			return err
 		}
 		if errors.Is(readErr, io.EOF) {

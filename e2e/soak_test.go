@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/rig"
+)
+
+var soak = flag.Duration("soak", 0, "how long to soak the real binaries; also turns on the sabotage test")
+
+func needSoak(t *testing.T) {
+	if *soak == 0 {
+		t.Skip("it is slow; make soak runs it")
+	}
+}
+
+func TestTheStormCatchesSabotage(t *testing.T) {
+	needSoak(t)
+	for name, c := range map[string]struct{ file, right, wrong string }{
+		"replay":                {"internal/link/replay.go", "r.cursor, r.sent = r.frames.head, position", "r.cursor, r.sent = nil, r.end()"},
+		"fencing":               {"internal/link/read.go", "if c.err != nil {\n\t\treturn nil, c.err", "if false {\n\t\treturn nil, c.err"},
+		"duplicate suppression": {"internal/mailbox/inbox.go", "if letter.Seq <= tx.Mark(", "if false && letter.Seq <= tx.Mark("},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, _ := filepath.Abs(filepath.Join("..", c.file))
+			source, err := os.ReadFile(path)
+			if err != nil || strings.Count(string(source), c.right) != 1 {
+				t.Fatalf("%s does not have %q once: %v", c.file, c.right, err)
+			}
+			broken := rig.File(t, "broken.go", strings.Replace(string(source), c.right, c.wrong, 1))
+			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
+			storm := exec.CommandContext(t.Context(), "go", "test", "../agent", "-overlay", rig.File(t, "overlay.json", string(overlay)),
+				"-vet=off", "-failfast", "-run", "InAStorm", "-storms", "100")
+			out, _ := storm.CombinedOutput()
+			caught := regexp.MustCompile(`FAIL: TestThePromisesHoldInAStorm/seed.*\n.*`).Find(out)
+			if caught == nil {
+				t.Fatalf("the storm did not fail:\n%s", out)
+			}
+			t.Logf("%s", caught)
+		})
+	}
+}
+
+// TestRealBinariesStayFlatUnderFaults kills and freezes edges under streams and
+// messages, and compares the daemons' last third with their middle third.
+func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
+	needSoak(t)
+	const agentAdmin, edgeAdmin = "127.0.0.1:9101", "127.0.0.1:9102"
+	s := rig.NewSite(t, 3)
+	gateway := s.StartGateway("--expose", "up="+gatewayBackend, "--admin", adminAddr)
+	s.StartEdges()
+	lasting := s.EdgeAddrs[0] // it is frozen but never killed, so that it can be measured
+	s.Edges[lasting].Kill()
+	s.Edges[lasting] = s.Holdfast("edge", "--listen", lasting, "--bind", "127.0.1.1", "--origin", rig.SiteOrigin, "--admin", edgeAdmin).Start()
+	agent := s.StartAgent("acme", "--forward", upEntrance+"=up", "--failback-interval", "5s", "--admin", agentAdmin)
+	echoes := s.Listen(gatewayBackend)
+	go func() {
+		for conn, err := echoes.Accept(); err == nil; conn, err = echoes.Accept() {
+			go func() {
+				defer conn.Close()
+				_, _ = io.Copy(conn, conn)
+			}()
+		}
+	}()
+	consumer := s.Holdfast("recv", "--dir", s.Dir, "soak", "--follow").Start()
+
+	ctx, stop := context.WithTimeout(t.Context(), *soak)
+	defer stop()
+	load, ctx := errgroup.WithContext(ctx)
+	var streams, moved atomic.Int64
+	for range 4 {
+		load.Go(func() error {
+			for ctx.Err() == nil {
+				if err := echoThrough(t.Context(), s, 1<<rand.N(21), &moved); err != nil {
+					return err
+				}
+				streams.Add(1)
+				time.Sleep(100 * time.Millisecond)
+			}
+			return nil
+		})
+	}
+
+	const batch = 20
+	daemons := map[string]*rig.Daemon{adminAddr: gateway, agentAdmin: agent.Daemon, edgeAdmin: s.Edges[lasting]}
+	samples, faults := map[string][]float64{}, 0
+	for ; ctx.Err() == nil; faults++ {
+		s.Holdfast("send", "--dir", agent.Dir, "soak", "--lines").Input(strings.Repeat("tick\n", batch)).Output()
+		if edge := agent.WaitConnected(); edge != lasting && faults%2 == 0 {
+			agent.KillEdge()
+		} else {
+			s.Edges[edge].Pause()
+			time.Sleep(time.Second)
+			s.Edges[edge].Resume()
+		}
+		time.Sleep(2 * time.Second)
+		for admin, d := range daemons {
+			name := map[string]string{adminAddr: "gateway", agentAdmin: "agent", edgeAdmin: "edge"}[admin]
+			fds, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Pid()))
+			statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", d.Pid()))
+			var size, resident float64
+			_, _ = fmt.Sscan(string(statm), &size, &resident)
+			for what, value := range map[string]float64{
+				"MiB": resident * float64(os.Getpagesize()) / (1 << 20), "descriptors": float64(len(fds)),
+				"goroutines": metricAt(t, s, admin, "go_goroutines"),
+			} {
+				samples[name+" "+what] = append(samples[name+" "+what], value)
+			}
+		}
+	}
+	if err := load.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "every message", func() bool { return strings.Count(consumer.Stdout(), "\n") == faults*batch })
+
+	t.Logf("%d faults, %d streams, %d MiB echoed, %d messages", faults, streams.Load(), moved.Load()>>20, faults*batch)
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+	for _, what := range slices.Sorted(maps.Keys(samples)) {
+		third := len(samples[what]) / 3
+		middle, last := median(samples[what][third:2*third]), median(samples[what][2*third:])
+		t.Logf("%s: %.1f, then %.1f", what, middle, last)
+		if last > 1.1*middle+4 {
+			t.Errorf("%s is growing", what)
+		}
+	}
+}
+
+func echoThrough(ctx context.Context, s *rig.Site, size int64, moved *atomic.Int64) error {
+	conn, err := s.DialContext(ctx, "tcp", upEntrance)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	go func() { // the read fails if this does
+		_, _ = io.Copy(conn, seededBytes(1, size))
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
+	var matched atomic.Int64
+	if err := compareBytes(conn, seededBytes(1, size), &matched); err != nil || matched.Load() != size {
+		return fmt.Errorf("%d bytes of %d came back: %w", matched.Load(), size, err)
+	}
+	moved.Add(size)
+	return nil
+}
