@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -37,14 +38,19 @@ type End interface {
 
 // Join copies between a and b until both directions have ended, and closes
 // both. It returns nil unless one of them failed.
-func Join(a, b End) error {
+func Join(a, b End) error { return JoinContext(context.Background(), a, b) }
+
+// JoinContext is like Join, but aborts both ends soon after ctx has ended. Losing
+// an end is not enough for that: what it sent in good order waits for the other
+// end's reader, however long that stalls.
+func JoinContext(ctx context.Context, a, b End) error {
 	ab, ba := make(chan error, 1), make(chan error, 1)
 	var pumps sync.WaitGroup
 	defer pumps.Wait()
 	pumps.Go(func() { ab <- pump(b, a) })
 	pumps.Go(func() { ba <- pump(a, b) })
 
-	err := supervise(&direction{to: b, result: ab}, &direction{to: a, result: ba})
+	err := supervise(ctx.Done(), &direction{to: b, result: ab}, &direction{to: a, result: ba})
 	for _, end := range []End{a, b} {
 		if err != nil {
 			end.Abort(err)
@@ -69,7 +75,7 @@ func (d *direction) refused() <-chan struct{} {
 
 // supervise waits for both directions to be over. When one end stops taking
 // data, what it sent before is still passed on.
-func supervise(ab, ba *direction) (failure error) {
+func supervise(stop <-chan struct{}, ab, ba *direction) (failure error) {
 	var giveUp <-chan time.Time
 	for ab.result != nil || ba.result != nil {
 		var err error
@@ -82,8 +88,12 @@ func supervise(ab, ba *direction) (failure error) {
 			ab.result, err = nil, context.Cause(ab.to.Context())
 		case <-ba.refused():
 			ba.result, err = nil, context.Cause(ba.to.Context())
+		case <-stop:
+			if stop = nil; giveUp == nil {
+				giveUp = time.After(drainTime)
+			}
 		case <-giveUp:
-			return failure
+			return cmp.Or[error](failure, &holdfast.Error{Reason: holdfast.Shutdown, Detail: "the process that carried the stream has stopped"})
 		}
 		if read, ok := errors.AsType[readError](err); ok {
 			return read.error

@@ -18,8 +18,8 @@ const (
 )
 
 // Forward joins each connection of ln to one from open, and resets the
-// connection if open fails. When ctx ends it closes ln, and returns once the
-// bridges have ended, which they do when their far ends are closed.
+// connection if open fails. When ctx ends it closes ln, gives the bridges a
+// moment to finish, and resets those that have not.
 func Forward(ctx context.Context, ln net.Listener, log *slog.Logger, open func(context.Context) (net.Conn, error)) {
 	var bridges sync.WaitGroup
 	defer bridges.Wait()
@@ -37,15 +37,15 @@ func Forward(ctx context.Context, ln net.Listener, log *slog.Logger, open func(c
 }
 
 func forward(ctx context.Context, local End, log *slog.Logger, open func(context.Context) (net.Conn, error)) {
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	far, err := open(ctx)
+	opening, cancel := context.WithTimeout(ctx, openTimeout)
+	far, err := open(opening)
 	cancel()
 	if err != nil {
 		log.Warn("cannot open a stream", "reason", holdfast.ReasonOf(err), "error", err)
 		local.Abort(err)
 		return
 	}
-	if err := Join(local, Of(far)); err != nil {
+	if err := JoinContext(ctx, local, Of(far)); err != nil {
 		log.Debug("stream failed", "reason", holdfast.ReasonOf(err), "error", err)
 	}
 }

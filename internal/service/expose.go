@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,10 +33,10 @@ func (r *Registry) Expose(name string, b Backend) error {
 	if _, port, err := net.SplitHostPort(b.Addr); err != nil || port == "" {
 		return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("address %q of service %q is not HOST:PORT", b.Addr, name)}
 	}
-	return r.Handle(name, b.serve)
+	return r.Handle(name, func(s *link.Stream) { b.serve(r.bridges, s) })
 }
 
-func (b Backend) serve(s *link.Stream) {
+func (b Backend) serve(ctx context.Context, s *link.Stream) {
 	conn, err := b.dial(s)
 	if err != nil {
 		if s.Context().Err() == nil {
@@ -45,7 +46,7 @@ func (b Backend) serve(s *link.Stream) {
 		return
 	}
 	s.Accept()
-	if err := bridge.Join(s, conn); err != nil {
+	if err := bridge.JoinContext(ctx, s, conn); err != nil {
 		b.Log.Debug("stream failed", "service", s.Service(), "reason", holdfast.ReasonOf(err), "error", err)
 	}
 }

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,8 +25,10 @@ func Reserved(name string) bool { return strings.HasPrefix(name, ".") }
 
 // A Registry holds the services of one side.
 type Registry struct {
-	side     string
-	handlers sync.WaitGroup
+	side       string
+	handlers   sync.WaitGroup
+	bridges    context.Context // ends at Wait
+	endBridges context.CancelFunc
 
 	mu      sync.Mutex
 	closed  error
@@ -45,7 +48,9 @@ type waiter struct {
 
 // NewRegistry returns a Registry that calls itself side in what it tells peers.
 func NewRegistry(side string) *Registry {
-	return &Registry{side: side, offers: map[string]*offer{}, waiting: map[*link.Stream]waiter{}}
+	r := &Registry{side: side, offers: map[string]*offer{}, waiting: map[*link.Stream]waiter{}}
+	r.bridges, r.endBridges = context.WithCancel(context.Background())
+	return r
 }
 
 // Route takes a stream that the peer opened. It does not block.
@@ -143,5 +148,9 @@ func (r *Registry) Close(why error) {
 	clear(r.offers)
 }
 
-// Wait waits for the handlers, after Close.
-func (r *Registry) Wait() { r.handlers.Wait() }
+// Wait waits for the handlers, after Close and the end of the links. A back end
+// that does not read what is left for it is reset.
+func (r *Registry) Wait() {
+	r.endBridges()
+	r.handlers.Wait()
+}
