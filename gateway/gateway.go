@@ -45,6 +45,7 @@ type Gateway struct {
 
 	sources  sources
 	access   *accessLog
+	lobby    lobby
 	roster   *roster
 	follower follower
 	renewals *renewals
@@ -152,6 +153,11 @@ var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is
 // Serve takes agents from ln, a plain TCP listener, and closes it in the end.
 // It returns nil after Shutdown or Close. It may serve several listeners.
 func (g *Gateway) Serve(ln net.Listener) error {
+	if !g.enter() {
+		ln.Close()
+		return g.failure()
+	}
+	defer g.tasks.Done() // after the gate has closed, since it writes to the access log
 	gate := tlsgate.New(link.Listener{Listener: ln}, tlsgate.Config{
 		TLS: &tls.Config{
 			MinVersion:     tls.VersionTLS13,
@@ -168,10 +174,7 @@ func (g *Gateway) Serve(ln net.Listener) error {
 	})
 	defer gate.Close()
 	defer context.AfterFunc(g.ctx, func() { gate.Close() })()
-	if !g.addGate(gate) {
-		return g.failure()
-	}
-	defer g.tasks.Done()
+	g.addGate(gate)
 	g.startMonitor()
 	g.startWebhook()
 	for {
@@ -188,16 +191,10 @@ func (g *Gateway) Serve(ln net.Listener) error {
 	}
 }
 
-// addGate makes a Serve call one of the gateway's tasks, unless that has stopped.
-func (g *Gateway) addGate(gate *tlsgate.Listener) bool {
+func (g *Gateway) addGate(gate *tlsgate.Listener) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
-		return false
-	}
 	g.gates = append(g.gates, gate)
-	g.tasks.Add(1)
-	return true
 }
 
 func (g *Gateway) failure() error {

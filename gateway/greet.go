@@ -109,7 +109,10 @@ func receive(conn net.Conn, t wire.Type, m proto.Message) error {
 
 func (g *Gateway) enrol(ctx context.Context, v *visitor) error {
 	var request wire.Enrol
-	if err := receive(v.conn, wire.TypeEnrol, &request); err != nil {
+	leave := g.lobby.enter(stranger, v.conn)
+	err := receive(v.conn, wire.TypeEnrol, &request)
+	leave()
+	if err != nil {
 		g.recordVerdict(v.peer, err)
 		return err
 	}
@@ -130,6 +133,7 @@ func (g *Gateway) admit(ctx context.Context, v *visitor) error {
 	if err != nil {
 		return err
 	}
+	defer g.lobby.enter(v.peer.Agent, v.conn)()
 	var hello wire.Hello
 	if err := receive(v.conn, wire.TypeHello, &hello); err != nil {
 		return err

@@ -18,6 +18,11 @@ const (
 	// keptMoves is the length of each agent's history.
 	keptMoves    = 8
 	stoppingText = "the gateway is stopping"
+
+	// One agent's part in the rate of admission, so that one that reconnects in
+	// a loop cannot keep the others out. A race spends a HELLO on each edge.
+	helloBurst = 64
+	helloEvery = time.Second
 )
 
 // The roster knows each agent's link, and decides which links may begin.
@@ -39,6 +44,7 @@ type presence struct {
 	left    time.Time // when its last link ended, and why
 	reason  holdfast.Reason
 	arrives chan struct{} // if somebody waits: closed at the next arrival
+	hellos  pace.Allowance
 }
 
 // A heldLink is a link with the ticket on which it began. It does not change.
@@ -72,7 +78,7 @@ func newRoster(admissionRate int) *roster {
 func (r *roster) presenceOf(name string) *presence {
 	p := r.agents[name]
 	if p == nil {
-		p = new(presence)
+		p = &presence{hellos: pace.Allowance{Burst: helloBurst, Every: helloEvery}}
 		r.agents[name] = p
 	}
 	return p
@@ -88,14 +94,21 @@ func (h *heldLink) holds(agent store.Agent, id []byte) bool {
 func (r *roster) ticket(agent store.Agent, resume []byte) (ticket, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if held := r.presenceOf(agent.Name).held; held.holds(agent, resume) {
-		r.admission.Resume(time.Now())
-		return ticket{agent: agent, id: held.id, resume: true}, nil
+	p, now := r.presenceOf(agent.Name), time.Now()
+	modest := p.hellos.Take(now)
+	if p.held.holds(agent, resume) {
+		if modest {
+			r.admission.Resume(now)
+		}
+		return ticket{agent: agent, id: p.held.id, resume: true}, nil
 	}
 	if r.stopping {
 		return ticket{}, r.goodbye(r.linked)
 	}
-	if wait := r.admission.Admit(time.Now(), mathrand.Float64()); wait > 0 {
+	if !modest {
+		return ticket{}, &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: this agent connects too often", RetryAfter: helloEvery}
+	}
+	if wait := r.admission.Admit(now, mathrand.Float64()); wait > 0 {
 		return ticket{}, &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: many agents are connecting", RetryAfter: wait}
 	}
 	r.tickets++

@@ -1,0 +1,40 @@
+package gateway
+
+import (
+	"errors"
+	"net"
+	"syscall"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/simnet"
+)
+
+func TestSilentStrangersPushOutOnlyTheOldestOfTheirKind(t *testing.T) {
+	var (
+		l      lobby
+		leaves []func()
+	)
+	enter := func(agent string) net.Conn {
+		client, server := simnet.Pipe(simnet.Options{})
+		leaves = append(leaves, l.enter(agent, server))
+		return client
+	}
+	agent, oldest, next := enter("acme"), enter(stranger), enter(stranger)
+	for range maxStrangers - 1 {
+		enter(stranger)
+	}
+	if _, err := oldest.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the oldest stranger read %v", err)
+	}
+	for _, conn := range []net.Conn{agent, next} {
+		if _, err := conn.Write([]byte{0}); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, leave := range leaves {
+		leave()
+	}
+	if len(l.waiting) != 0 {
+		t.Errorf("%d names are left behind", len(l.waiting))
+	}
+}
