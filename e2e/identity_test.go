@@ -92,7 +92,7 @@ func TestARevokedAgentLosesItsStreamsAndKeepsItsOutbox(t *testing.T) {
 	a.WaitLog("token_expired")
 	r.awaitReason(a, "revoked")
 	a.Stop()
-	a = r.startAgentIn(a, a.Dir, "--token-file", tn.TokenFile("acme"))
+	r.startAgentIn(a, a.Dir, "--token-file", tn.TokenFile("acme"))
 	rig.Eventually(t, "the kept message", func() bool { return strings.Contains(r.run("recv", "notes").Output(), `"kept"`) })
 
 	type entry struct{ Action, Actor string }
@@ -164,7 +164,7 @@ func TestTwoRotationsStrandNeitherASleeperNorAnEdge(t *testing.T) {
 	}
 
 	sleeper.Restart().WaitLog("renewed the key")
-	r.Edges[r.EdgeAddrs[0]].Stop()
+	r.Edges[r.EdgeAddrs[0]].Kill()
 	r.StartEdges("--pin", r.run("pin").Output())
 	rig.Eventually(t, "the last dependant to move on", func() bool { return r.run("ca", "retire", second).Run().Status == 0 })
 	sleeper.Restart()
