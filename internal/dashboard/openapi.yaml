@@ -471,7 +471,7 @@ components:
         enrolled: {$ref: "#/components/schemas/Time"}
         revoked: {$ref: "#/components/schemas/Time"}
         renewed: {type: string, format: date-time, description: When it last changed its key.}
-        copied: {type: boolean, description: Two hosts seem to have its key.}
+        copied: {type: boolean, description: Two hosts were seen with its identity in the last hour.}
         online: {type: boolean, description: It has a carrier.}
         since: {type: string, format: date-time, description: "When its latest carrier attached, or else when its link ended."}
         reason: {type: string, description: Why its link ended.}

@@ -95,7 +95,7 @@ func why(reason holdfast.Reason) string {
 	case holdfast.Silent:
 		return "the path stopped answering"
 	case holdfast.Moved:
-		return "it chose a better edge"
+		return "it found a better edge, or its own was drained"
 	case holdfast.DNS:
 		return "the route's name gave no address"
 	case holdfast.Busy:
