@@ -176,16 +176,20 @@ func troubledSnapshot() *monitor.Snapshot {
 	s := &monitor.Snapshot{At: time.Now(), Ready: true, Interval: 10_000, Round: 15_000}
 	r := monitor.Route{Name: route, Advice: "in the DNS records of " + route + ", remove A 203.0.113.16"}
 	for i, name := range names {
+		agents := []int{4981, 3400, 612, 7, 0, 0}[i]
 		e := monitor.Edge{
 			Edge: store.Edge{
 				Name: name, Site: name[:3], Routes: []string{route}, Verifier: i == 0, ProxyHeader: store.ProxyOptional,
 				Addresses: []netip.AddrPort{edgeAddress(i)}, Proven: []netip.AddrPort{edgeAddress(i)}, Sources: []netip.Addr{edgeAddress(i).Addr()},
 			},
-			Verdict: verdicts[i], Since: ago(4 * time.Minute), InRotation: i < 3, Agents: []int{5000, 4000, 12, 7, 0, 0}[i],
-			History: historyOf(i, verdicts[i].State.Bad()),
+			Verdict: verdicts[i], Since: ago(4 * time.Minute), InRotation: i < 3, Agents: agents,
+			History: historyOf(i, []int{0, 0, 0, 0, 24, 2}[i]),
 			Report: &monitor.Report{
 				At: ago(3 * time.Minute), Stale: verdicts[i].State == verdict.NoData, Software: "v1.2.0",
-				Load: witness.Load{Connections: 5003, BytesPerSecond: 3.2e6, CPU: 0.12, MemoryUsed: 212 << 20, MemoryTotal: 1 << 30},
+				Load: witness.Load{
+					Connections: agents, BytesPerSecond: 650 * float64(agents), CPU: 0.01 + float64(agents)/45_000,
+					MemoryUsed: uint64(212+agents/100) << 20, MemoryTotal: 1 << 30,
+				},
 			},
 		}
 		s.Edges = append(s.Edges, e)
@@ -200,7 +204,10 @@ func troubledSnapshot() *monitor.Snapshot {
 	r.Publication = &monitor.Publication{Provider: "rfc2136", At: ago(time.Minute), Addresses: r.Rotation[:2], Damped: r.Rotation[2:]}
 	s.Routes = []monitor.Route{r}
 
-	failures := map[verdict.Path]verdict.Run{{From: "nyc-1", To: "fra-1"}: 3, {From: "ams-1", To: "sin-1"}: 3, {From: verdict.Gateway, To: "sin-1"}: 2}
+	failures := map[verdict.Path]verdict.Run{
+		{From: "nyc-1", To: "fra-1"}: 3, {From: "ams-1", To: "sin-1"}: 3, {From: verdict.Gateway, To: "sin-1"}: 2,
+		{From: "sfo-1", To: "lon-1"}: 3, {From: "sfo-1", To: "nyc-1"}: 3, {From: "sfo-1", To: "sin-1"}: 3,
+	}
 	for i, name := range append([]string{verdict.Gateway}, names...) {
 		w := monitor.Witness{Name: name, Distrusted: name == "sfo-1", Sees: map[string]monitor.Sight{}}
 		for j, e := range s.Edges {
@@ -220,7 +227,7 @@ func troubledSnapshot() *monitor.Snapshot {
 	return s
 }
 
-func historyOf(edge int, failing bool) []monitor.Sample {
+func historyOf(edge, failures int) []monitor.Sample {
 	random := rand.New(rand.NewPCG(1, uint64(edge)))
 	history := make([]monitor.Sample, 90)
 	for i := range history {
@@ -228,7 +235,7 @@ func historyOf(edge int, failing bool) []monitor.Sample {
 			return monitor.Milliseconds(float64(6+edge*edge*6) * (1 + random.ExpFloat64()/12))
 		}
 		history[i] = monitor.Sample{At: ago(time.Duration(90-i) * 10 * time.Second), Addr: edgeAddress(edge)}
-		if failing && i > 65 {
+		if i >= len(history)-failures {
 			history[i].Failure = "connect: timed out"
 		} else {
 			history[i].Connect, history[i].Handshake = ms(), 2*ms()

@@ -117,7 +117,7 @@ func (d *dashboard) search(ctx context.Context, s *monitor.Snapshot, q query) (l
 		found.Fleet[a.State()]++
 		switch {
 		case q.State != "" && q.State != a.State():
-		case q.Edge != "" && !(a.Online && slices.Contains(through, a.Edge)):
+		case q.Edge != "" && (!a.Online || !slices.Contains(through, a.Edge)):
 		case slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(a.text, word) }):
 		default:
 			if found.Matches >= q.Offset && len(found.Agents) < q.Limit {

@@ -103,7 +103,7 @@ func (t *Tab) Go(url string) {
 // Click clicks an element with the mouse.
 func (t *Tab) Click(selector string) {
 	t.tb.Helper()
-	t.Wait(fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q).checkVisibility()", selector))
+	t.See(selector)
 	at := must(t, "find "+selector, chromedp.Evaluate[[2]float64](fmt.Sprintf(`{
 		const element = document.querySelector(%q);
 		element.scrollIntoView({block: "center"});
@@ -142,11 +142,11 @@ func (t *Tab) Wait(expression string) {
 // See waits until a page has loaded on which an element shows all the texts.
 func (t *Tab) See(selector string, texts ...string) {
 	t.tb.Helper()
-	condition := fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q).checkVisibility()", selector)
+	conditions := []string{"document.readyState == 'complete'", fmt.Sprintf("document.querySelector(%q).checkVisibility()", selector)}
 	for _, text := range texts {
-		condition += fmt.Sprintf(" && document.querySelector(%q).innerText.includes(%q)", selector, text)
+		conditions = append(conditions, fmt.Sprintf("document.querySelector(%q).innerText.includes(%q)", selector, text))
 	}
-	t.Wait(condition)
+	t.Wait(strings.Join(conditions, " && "))
 }
 
 // Shoot saves a picture of the whole page in the directory that
