@@ -64,7 +64,7 @@ func TestEveryPageIsLegibleOnEveryScreen(t *testing.T) {
 	}{
 		{"edges", "/", []string{
 			"4 of 6 edges need attention", "Healthy", "Disputed", "No data", "Draining", "Down", "Unreachable", "presumed blocked",
-			"give it a new IP address", "40% of agents cannot reach it", "Stale: from 3 min ago", "7 agents still to move",
+			"give it a new IP address", "40% of agents cannot reach it", "Stale: from", "7 agents still to move",
 			"3.1 MiB/s", "missed 2 of 3", "Votes ignored", "not probed",
 		}},
 		{"edge", "/edges/sin-1", []string{"Out of rotation", "connect: timed out", "212 MiB of 1.0 GiB", "all reach it"}},

@@ -42,6 +42,10 @@ func Open(tb testing.TB) *Tab {
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var watching sync.WaitGroup
 	tb.Cleanup(func() {
+		// A browser that is killed leaves files behind, so it is asked first.
+		leaving, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		_ = chromedp.Cancel(leaving)
 		closeTab()
 		stop()
 		watching.Wait()
