@@ -116,8 +116,10 @@ func (g *Gateway) enrol(ctx context.Context, v *visitor) error {
 		g.recordVerdict(v.peer, err)
 		return err
 	}
+	ctx, cancel := g.whileDatabase(ctx)
+	defer cancel()
 	enrolment, err := g.inst.Enrol(ctx, request.Secret, v.tls.PeerCertificates[0].PublicKey, request.Name)
-	err, v.peer.Agent = g.refusalOf(err), enrolment.Agent
+	err, v.peer.Agent = g.refusalOf(g.unlessAway(err)), enrolment.Agent
 	g.recordVerdict(v.peer, err)
 	if err != nil {
 		return err
