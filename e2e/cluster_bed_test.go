@@ -176,8 +176,14 @@ func (c *cluster) entrance() *clusterGateway {
 
 func (c *cluster) publisher() *clusterGateway {
 	c.t.Helper()
+	type member struct {
+		Address string
+		Leads   bool
+	}
 	return c.find("a gateway to have the lease", func(g *clusterGateway) bool {
-		return c.postgres.Query(c.database, `SELECT address FROM gateways JOIN leases ON gateway = id`) == g.peer
+		var members []member
+		_ = json.Unmarshal([]byte(c.Holdfast("gateways", "--dir", g.dir, "--json").Output()), &members)
+		return slices.Contains(members, member{g.peer, true})
 	})
 }
 
@@ -235,7 +241,8 @@ type halfClosing struct{ *net.TCPConn }
 
 func (c halfClosing) Close() error { return c.CloseWrite() }
 
-// A mailFlow is numbered messages going both ways. Those from the agent never pause.
+// A mailFlow is numbered messages going both ways. Those from the agent flow all
+// the time, as fast as they are handled.
 type mailFlow struct {
 	*cluster
 	sender, receiver *rig.Daemon
@@ -252,8 +259,11 @@ func (c *cluster) startMail() *mailFlow {
 	m.sender, m.receiver = send.Start(), c.Holdfast("recv", "--dir", c.agent.Dir, "down", "--follow").Start()
 	go func() {
 		defer w.Close()
-		for n := 1; ; n++ {
-			fmt.Fprintln(w, n)
+		for n := 0; ; {
+			if n < m.lastHandled()+10 {
+				n++
+				fmt.Fprintln(w, n)
+			}
 			select {
 			case <-time.After(50 * time.Millisecond):
 				continue
@@ -287,11 +297,16 @@ func (m *mailFlow) awaitUp() {
 
 func (m *mailFlow) awaitHandled(number int) {
 	m.t.Helper()
-	rig.Eventually(m.t, fmt.Sprint("message ", number, " to be handled"), func() bool {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return len(m.handled) > 0 && numberOf(m.handled[len(m.handled)-1]) >= number
-	})
+	rig.Eventually(m.t, fmt.Sprint("message ", number, " to be handled"), func() bool { return m.lastHandled() >= number })
+}
+
+func (m *mailFlow) lastHandled() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.handled) == 0 {
+		return 0
+	}
+	return numberOf(m.handled[len(m.handled)-1])
 }
 
 func numberOf(r mailbox.Record) int {

@@ -170,6 +170,12 @@ func TestAnInstallationMovesToPostgreSQL(t *testing.T) {
 		t.Error("a refused init left a directory")
 	}
 
+	s.Holdfast("init", "--dir", other, "--name", rig.SiteName, "--db", postgres.NewDatabase()).Output()
+	if err := os.WriteFile(filepath.Join(other, "database.url"), []byte(database), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	wantFailure(t, s.Holdfast("gateway", "--dir", other, "--listen", rig.SiteOrigin), 1, "belongs to another installation")
+
 	// From here on it is a further gateway, with its password in the environment.
 	s.Dir = copyKeys(t, s.Dir)
 	bare := strings.Replace(database, ":"+rig.PostgresPassword, "", 1)

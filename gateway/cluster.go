@@ -15,8 +15,12 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-// digestInterval is how often the monitors of several gateways exchange news.
-const digestInterval = 500 * time.Millisecond
+const (
+	// digestInterval is how often the monitors of several gateways exchange news.
+	digestInterval = 500 * time.Millisecond
+	// yieldTime is short because no other gateway can take over a lane meanwhile.
+	yieldTime = 5 * time.Second
+)
 
 // What gateways ask of each other. Their JSON only ever gains fields, so that
 // releases can run side by side.
@@ -217,6 +221,18 @@ func (g *Gateway) stepAside() {
 	for _, gate := range gates {
 		gate.Close()
 	}
+}
+
+// handOver waits, after the links have gone, for what else a stopping gateway has
+// in hand. Handlers have time of their own, since streams may have used up drain.
+func (g *Gateway) handOver(drain context.Context) {
+	if g.cluster == nil {
+		return
+	}
+	g.crossings.drain(drain)
+	ctx, cancel := context.WithTimeout(g.hurry, yieldTime)
+	defer cancel()
+	g.mail.Yield(ctx)
 }
 
 func (g *Gateway) isAside() bool {

@@ -231,7 +231,7 @@ func (g *Gateway) stop() {
 	g.mail.Hush()
 	g.stepAside()
 	g.roster.dismiss(ctx)
-	g.crossings.drain(ctx)
+	g.handOver(ctx)
 	g.stopMessages()
 
 	g.mu.Lock()

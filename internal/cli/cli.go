@@ -28,6 +28,7 @@ type commands struct {
 
 	// The gateway's host.
 	Gateway  gatewayCmd  `cmd:"" daemon:"" help:"Run the gateway."`
+	Gateways gatewaysCmd `cmd:"" help:"List the gateways that share a PostgreSQL database."`
 	Agents   agentsCmd   `cmd:"" help:"List, show and revoke the enrolled agents."`
 	Connect  connectCmd  `cmd:"" help:"Open a stream to a service on an agent."`
 	Firewall firewallCmd `cmd:"" help:"Let only registered edges reach the gateway's port."`

@@ -166,6 +166,9 @@ func (in *Installation) loadIdentity(ctx context.Context, dir string) (err error
 	if in.ca, err = pki.LoadCA(filepath.Join(dir, caCertFile), filepath.Join(dir, caKeyFile)); err != nil {
 		return err
 	}
+	if err := in.checkKeys(ctx, dir); err != nil {
+		return err
+	}
 	return in.Reload(ctx)
 }
 

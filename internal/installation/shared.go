@@ -22,7 +22,9 @@ const (
 	urlFile = "database.url"
 	// MovedFile is what [Move] renames the SQLite database to.
 	MovedFile = databaseFile + ".moved"
-	maxURL    = 8 << 10
+	// keySetting is the pin of caKeyFile, whether or not that CA is still in service.
+	keySetting = "directory_key"
+	maxURL     = 8 << 10
 )
 
 // ReadURL returns the database URL in a file.
@@ -65,6 +67,23 @@ func openShared(ctx context.Context, url string) (*store.Gateway, error) {
 		return nil, fmt.Errorf("open the PostgreSQL database %v: %w", database, err)
 	}
 	return db, nil
+}
+
+// checkKeys refuses a directory whose keys are not those with which its shared
+// database was first opened. Such a gateway would turn all agents away.
+func (in *Installation) checkKeys(ctx context.Context, dir string) error {
+	if !in.db.Shared() {
+		return nil
+	}
+	settings, err := in.db.Settings(ctx)
+	switch ours := in.ca.Pin().String(); {
+	case err != nil || settings[keySetting] == ours:
+		return err
+	case settings[keySetting] == "":
+		return in.db.SetSettings(ctx, map[string]string{keySetting: ours})
+	}
+	return fmt.Errorf("%s belongs to another installation than the database in %s; copy %s and %s from one of that database's gateways",
+		filepath.Join(dir, caKeyFile), urlFile, caKeyFile, caCertFile)
 }
 
 // checkVacantDatabase makes sure that url, unless it is empty, leads to a
@@ -132,5 +151,12 @@ func Move(ctx context.Context, dir, url string) error {
 	if err := from.Close(); err != nil {
 		return err
 	}
-	return os.Rename(filepath.Join(dir, databaseFile), filepath.Join(dir, MovedFile))
+	if err := os.Rename(filepath.Join(dir, databaseFile), filepath.Join(dir, MovedFile)); err != nil {
+		return err
+	}
+	in, err := Open(ctx, dir) // which ties the database to this directory's keys
+	if err != nil {
+		return err
+	}
+	return in.Close()
 }

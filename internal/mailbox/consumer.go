@@ -106,7 +106,7 @@ type claim struct {
 func (b *Mailbox) claim(ctx context.Context, c claim) (letters []store.Letter, err error) {
 	var buried []verdict
 	var elsewhere bool
-	err = b.update(ctx, func(tx *store.MailTx) {
+	err = b.updateIn(ctx, b.store.For(c.Agent), func(tx *store.MailTx) {
 		letters, buried = nil, nil
 		reader := c.as == store.NotRunning
 		if elsewhere = !tx.MayTake(c.lane, reader); elsewhere {

@@ -185,7 +185,7 @@ func (c *courier) deliver(s *seat) (next, error) {
 	if n, err = x.sendBatch(letters); err != nil {
 		return next{}, err
 	}
-	err = b.store.Update(context.Background(), func(tx *store.MailTx) {
+	err = b.store.For(s.Agent).Update(context.Background(), func(tx *store.MailTx) {
 		tx.Dequeue(s.lane, letters[n-1].Seq)
 	})
 	if err == nil {
@@ -232,7 +232,7 @@ func (c *courier) report(s *seat) (next, error) {
 	if err != nil {
 		return next{}, err
 	}
-	err = b.store.Update(context.Background(), func(tx *store.MailTx) {
+	err = b.store.For(s.Agent).Update(context.Background(), func(tx *store.MailTx) {
 		tx.DropReports(s.Agent, reports[n-1].Seq)
 	})
 	s.window = min(2*s.window, maxBatch) // 0, which is the most, stays 0

@@ -107,8 +107,8 @@ func (d *dispatcher) turn(s *seat) next {
 		return again(pause + rand.N(spread))
 	}
 	term := b.term()
-	if term.Err() != nil {
-		return next{} // Reclaim follows the start of the next
+	if !b.mayStart(term) {
+		return next{} // Reclaim follows, here or elsewhere
 	}
 	held, later := b.hold(s.lane, d)
 	if !held {
@@ -154,7 +154,7 @@ func (d *dispatcher) run(term context.Context, s *seat, letters []store.Letter, 
 	for _, l := range letters {
 		var v verdict
 		switch {
-		case rest > 0 || d.box.ctx.Err() != nil || term.Err() != nil || d.paused() > 0:
+		case rest > 0 || d.box.ctx.Err() != nil || !d.box.mayStart(term) || d.paused() > 0:
 			l.Attempts-- // it was claimed, but never seen
 			v = verdict{letter: l}
 		case expired(l):
@@ -231,7 +231,7 @@ func (b *Mailbox) settle(verdicts <-chan verdict) bool {
 		}
 		// Giving up would run the handler again, which only a crash may cause.
 		ok := b.insist("recording what a handler did", func() error {
-			return b.store.Update(context.Background(), func(tx *store.MailTx) {
+			return b.store.For(batch[0].letter.Agent).Update(context.Background(), func(tx *store.MailTx) {
 				for _, v := range batch {
 					// Once a lane has passed to another gateway, only success is still news.
 					if v.fate == holdfast.Handled || tx.Holds(v.letter.Lane) {

@@ -191,7 +191,7 @@ func checkEnvelope(e *mailpb.Envelope) error {
 func (b *Mailbox) accept(l lane, letters []store.Letter) (int, error) {
 	var taken, repeats int
 	var refusal error
-	err := b.store.Update(context.Background(), func(tx *store.MailTx) {
+	err := b.store.For(l.Agent).Update(context.Background(), func(tx *store.MailTx) {
 		taken, repeats, refusal = 0, 0, nil
 		for _, letter := range letters {
 			if letter.Seq <= tx.Mark(l, letter.Writer) {
@@ -225,7 +225,7 @@ func (b *Mailbox) learnFates(agent string, outcomes []*mailpb.Outcome) (int, err
 	if len(outcomes) == 0 || len(outcomes) > maxBatch {
 		return 0, refuse(holdfast.Protocol, "a report of %d outcomes", len(outcomes))
 	}
-	err := b.store.Update(context.Background(), func(tx *store.MailTx) {
+	err := b.store.For(agent).Update(context.Background(), func(tx *store.MailTx) {
 		for _, o := range outcomes {
 			switch fate := holdfast.Fate(o.Fate); fate {
 			case holdfast.Delivered, holdfast.Handled, holdfast.Failed, holdfast.Expired, holdfast.Interrupted:

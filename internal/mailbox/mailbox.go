@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -68,6 +69,7 @@ type Mailbox struct {
 	sending, receiving budget
 	expiring           chan struct{} // tells the sweeper of a new TTL
 	counts             counts
+	yielding           atomic.Bool // see Yield
 
 	mu        sync.Mutex
 	couriers  map[string]*courier // by agent, while it is connected
@@ -126,11 +128,15 @@ func (b *Mailbox) Close() {
 
 // update runs fn in a synced transaction, unless the mailbox is closed.
 func (b *Mailbox) update(ctx context.Context, fn func(*store.MailTx)) error {
+	return b.updateIn(ctx, b.store, fn)
+}
+
+func (b *Mailbox) updateIn(ctx context.Context, mail *store.Mail, fn func(*store.MailTx)) error {
 	if !b.tasks.enter() {
 		return errClosed()
 	}
 	defer b.tasks.running.Done()
-	return b.store.Update(ctx, fn)
+	return mail.Update(ctx, fn)
 }
 
 // insist calls use, which uses the store, until it succeeds or the mailbox is

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +57,9 @@ func enqueue(ctx context.Context, mail *store.Mail, quota int64, messages []hold
 	}
 	if len(letters) == 0 {
 		return nil, nil, invalid
+	}
+	if agent := letters[0].Agent; !slices.ContainsFunc(letters, func(l store.Letter) bool { return l.Agent != agent }) {
+		mail = mail.For(agent)
 	}
 	err := mail.Update(ctx, func(tx *store.MailTx) {
 		ids, queued, refusal = nil, nil, invalid

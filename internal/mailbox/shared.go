@@ -34,6 +34,22 @@ func (b *Mailbox) term() context.Context {
 	return b.cfg.Term()
 }
 
+func (b *Mailbox) mayStart(term context.Context) bool { return term.Err() == nil && !b.yielding.Load() }
+
+// Yield starts no more handlers, and waits for those that are running unless ctx
+// ends first. The mailbox that takes over then has nothing to repeat.
+func (b *Mailbox) Yield(ctx context.Context) {
+	b.yielding.Store(true)
+	for {
+		b.mu.Lock()
+		idle := len(b.held) == 0
+		b.mu.Unlock()
+		if idle || sleep(ctx, handover) != nil {
+			return
+		}
+	}
+}
+
 // Hear takes up what another mailbox on the same database has stored. It does
 // not block.
 func (b *Mailbox) Hear(n store.Notice) {

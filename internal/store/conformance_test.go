@@ -84,6 +84,9 @@ func TestConformance(t *testing.T) {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) { run(t, newPostgres(t, server)) })
 		}
+		t.Run("notices", func(t *testing.T) { noticesComeInCommitOrder(t, newPostgres(t, server)) })
+		t.Run("placements", func(t *testing.T) { theLaterLinkWins(t, newPostgres(t, server)) })
+		t.Run("uncertain commit", func(t *testing.T) { uncertainCommitIsNotRepeated(t, newPostgres(t, server)) })
 	})
 }
 
@@ -275,7 +278,7 @@ func conformSequences(t *testing.T, open opener) {
 		m := open().Mail(t.Context())
 		writers.Go(func() (err error) {
 			for i := p * each; i < (p+1)*each && err == nil; i++ {
-				err = m.Update(t.Context(), enqueue(i, i+1, 1))
+				err = []*Mail{m, m.For(testLane.Agent)}[i%2].Update(t.Context(), enqueue(i, i+1, 1))
 			}
 			return err
 		})

@@ -59,7 +59,8 @@ type Mail struct {
 	disk   *disk // nil unless the database is a file
 	// writer names this run, so that a copied database cannot reuse a mark.
 	writer    string
-	process   string // as in DB
+	process   string  // as in DB
+	shards    []*Mail // see For
 	keepFates int64
 	// highest is at least any sequence number in use. A database that takes the
 	// place of a corrupt one counts on from it, so that work still in progress
@@ -81,7 +82,9 @@ func (db *DB) lend(_ context.Context, use func(*DB) error) error { return use(db
 // Mail returns the gateway's messages. Call it once for each process.
 func (g *Gateway) Mail(ctx context.Context) *Mail {
 	m := newMail(g.DB, g.path)
-	m.process = g.process
+	if m.process = g.process; g.Shared() {
+		m.divide(g.DB)
+	}
 	m.disk.syncLog(ctx, g.DB)
 	return m
 }

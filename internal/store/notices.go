@@ -97,6 +97,9 @@ func (tx *MailTx) flushNotices() {
 		kinds, agents, topics = append(kinds, string(n.kind)), append(agents, n.Agent), append(topics, n.Topic)
 	}
 	if len(kinds) > 0 {
-		tx.exec(`INSERT INTO notices (kind, agent, topic) SELECT * FROM unnest($1::text[], $2::text[], $3::text[])`, kinds, agents, topics)
+		tx.exec(`
+			WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock($4, $5))
+			INSERT INTO notices (kind, agent, topic) SELECT notice.* FROM turn, unnest($1::text[], $2::text[], $3::text[]) AS notice`,
+			kinds, agents, topics, lockSpace, noticeLock)
 	}
 }

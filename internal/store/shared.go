@@ -31,19 +31,6 @@ func OpenShared(ctx context.Context, pool *sql.DB) (*Gateway, error) {
 // Shared reports whether the database is PostgreSQL.
 func (db *DB) Shared() bool { return db.process != "" }
 
-// takeTurn makes the writers of all processes take turns, as they do in SQLite,
-// so that a transaction means the same in both. The lock's key is "hold" in
-// ASCII. The server ends a transaction whose process has frozen with it.
-func (db *DB) takeTurn(ctx context.Context, tx *sql.Tx) error {
-	if !db.Shared() {
-		return nil
-	}
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(1752132708, 1),
-		set_config('holdfast.process', $1, true),
-		set_config('idle_in_transaction_session_timeout', '5s', true)`, db.process)
-	return err
-}
-
 // isolation overrides a server's default, under which a writer might not see
 // what was committed while it waited for its turn.
 func (db *DB) isolation() *sql.TxOptions {

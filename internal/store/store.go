@@ -28,6 +28,8 @@ type DB struct {
 	path string
 	// process names this process to others on PostgreSQL, and is empty for SQLite.
 	process string
+	// shard is the lock of the agents to whose mail this DB is confined, or 0.
+	shard int
 }
 
 // Write runs change in a transaction, which is on disk when Write returns nil

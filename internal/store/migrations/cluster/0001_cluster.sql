@@ -29,8 +29,8 @@ CREATE TABLE placements (
     began   BIGINT NOT NULL
 );
 
--- Recent changes that other gateways must hear of. They are added under the
--- write lock, so their serials are in commit order. There is always one.
+-- Recent changes that other gateways must hear of. They are added under a
+-- lock, so their serials are in commit order. There is always one.
 CREATE TABLE notices (
     serial  BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     origin  TEXT NOT NULL DEFAULT coalesce(current_setting('holdfast.process', true), ''),

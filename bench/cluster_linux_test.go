@@ -1,0 +1,267 @@
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/agent"
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/rig"
+	"github.com/holdfast/holdfast/internal/wire"
+)
+
+const (
+	// comeback is the promise for a fleet whose gateway is killed.
+	comeback = 20 * time.Second
+	// idleWindow spans two of the monitor's rounds.
+	idleWindow = 20 * time.Second
+)
+
+// BenchmarkCluster runs three gateways on PostgreSQL behind an edge. It compares
+// the database's load with a tenth of the fleet idle and with all of it, and then
+// kills the gateway that has the fleet. The agents share one address, so the edge
+// sends them all to one gateway, and then all to another: the worst case.
+func BenchmarkCluster(b *testing.B) {
+	t := &turn{TB: b}
+	defer t.end()
+	c := startCluster(t)
+	empty := c.gatewayMemory()
+
+	c.grow(*fleetSize / 10)
+	few := c.idleLoad()
+	c.grow(*fleetSize)
+	all, agents := c.idleLoad(), float64(*fleetSize)
+	for unit, value := range all {
+		b.ReportMetric(value, unit)
+	}
+	for _, unit := range []string{"statements/s", "rows/s", "WAL-B/s"} {
+		b.ReportMetric(all[unit]/few[unit], unit+"-all/tenth")
+	}
+	b.ReportMetric((c.gatewayMemory()-empty)/1024/agents, "gateway-KiB/agent")
+	b.ReportMetric(c.ask(`SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables`)/agents, "database-B/agent")
+
+	owner := slices.IndexFunc(c.gateways, func(g *rig.Daemon) bool { return descriptors(t, g.Pid()) > agents })
+	killed, links := time.Now(), c.links.Load()
+	c.gateways[owner].Kill()
+	c.gateways = slices.Delete(c.gateways, owner, owner+1)
+	cpu := c.gatewayCPU()
+	rig.Eventually(t, "the fleet to come back", func() bool {
+		return c.links.Load() >= links+int64(c.size) && c.online.Load() == int64(c.size)
+	})
+	took := time.Since(killed)
+	b.ReportMetric(took.Seconds(), "s-until-all-back")
+	b.ReportMetric(float64((c.gatewayCPU()-cpu).Microseconds())/agents, "gateway-µs/return")
+	b.ReportMetric(0, "ns/op")
+	if took > comeback {
+		b.Errorf("the fleet took %v to come back, and the promise is %v", took, comeback)
+	}
+}
+
+// BenchmarkClusterMessageRate times the messages of many agents from their
+// senders to the end of their handlers, at one gateway on each database.
+func BenchmarkClusterMessageRate(b *testing.B) {
+	postgres := rig.StartPostgres(b, "fsync=on")
+	compare(b,
+		contender{"PostgreSQL", func() figures { return handlingRate(b, postgres.NewDatabase()) }},
+		contender{"SQLite", func() figures { return handlingRate(b, "") }})
+}
+
+func handlingRate(b *testing.B, database string) figures {
+	t := &turn{TB: b}
+	defer t.end()
+	ctx, dir := t.Context(), t.TempDir()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	inst, err := installation.Init(ctx, dir, installation.Settings{Name: ln.Addr().String(), Database: database})
+	must(t, err)
+	t.closeLater(inst)
+	g, err := gateway.Open(gateway.Config{Dir: dir})
+	must(t, err)
+	t.closeLater(g)
+	var sent, handled atomic.Int64
+	must(t, g.Handle("t", func(context.Context, holdfast.Message) error {
+		handled.Add(1)
+		return nil
+	}))
+	go g.Serve(ln) //nolint:errcheck // a failure shows as messages that never arrive
+
+	agents := make([]*agent.Agent, 16)
+	for i := range agents {
+		token, err := g.Token(ctx, gateway.Invitation{Agent: fmt.Sprint("a", i)})
+		must(t, err)
+		agents[i], err = agent.Open(agent.Config{Dir: t.TempDir(), Token: token})
+		must(t, err)
+		t.closeLater(agents[i])
+		rig.Eventually(t, "an agent", func() bool { return agents[i].Status().Connected })
+	}
+	return messageRate(b, func(body []byte) error {
+		_, err := agents[int(sent.Add(1))%len(agents)].Send(ctx, holdfast.Message{Topic: "t", Body: body})
+		return err
+	}, func() bool { return handled.Load() == sent.Load() })
+}
+
+type cluster struct {
+	t        *turn
+	postgres *rig.Postgres
+	database string
+	inst     *installation.Installation
+	gateways []*rig.Daemon
+	edge     string
+
+	ctx           context.Context
+	agents        sync.WaitGroup
+	size          int
+	online, links atomic.Int64
+}
+
+func startCluster(t *turn) *cluster {
+	c := &cluster{t: t, edge: rig.FreeAddr(t), postgres: rig.StartPostgres(t, "fsync=on", "shared_preload_libraries=pg_stat_statements")}
+	c.database = c.postgres.NewDatabase()
+	c.postgres.Query(c.database, `CREATE EXTENSION pg_stat_statements`)
+	first := filepath.Join(t.TempDir(), "first")
+	rig.Holdfast(t, "init", "--dir", first, "--name", c.edge, "--db", c.database).Output()
+	rig.Holdfast(t, "edges", "add", "--dir", first, "edge", c.edge).Output()
+	c.inst = openInstallation(t, first)
+
+	edge := []string{"edge", "--listen", c.edge, "--pin", c.inst.Pin().String(), "--max-per-source", "100000"}
+	for range 3 {
+		dir, origin := t.TempDir(), rig.FreeAddr(t)
+		for _, name := range []string{"ca.key", "ca.crt", "database.url"} {
+			must(t, os.Link(filepath.Join(first, name), filepath.Join(dir, name)))
+		}
+		g := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", origin, "--peer-listen", "127.0.0.1:0").Start().WaitPort(origin)
+		c.gateways, edge = append(c.gateways, g), append(edge, "--origin", origin)
+	}
+	rig.Holdfast(t, edge...).Start().WaitPort(c.edge)
+
+	var stop context.CancelFunc
+	c.ctx, stop = context.WithCancel(t.Context())
+	t.Cleanup(func() {
+		stop()
+		c.agents.Wait()
+	})
+	return c
+}
+
+// grow enrols agents until there are that many, and waits for them to connect.
+func (c *cluster) grow(size int) {
+	for ; c.size < size; c.size++ {
+		cfg := clientTLS(c.t, c.inst, fmt.Sprint("a", c.size))
+		cfg.NextProtos = []string{wire.LinkALPN}
+		c.agents.Go(func() { c.simulate(cfg) })
+	}
+	rig.Eventually(c.t, "the fleet to connect", func() bool { return c.online.Load() == int64(size) })
+}
+
+// simulate is an idle agent with its real link and its real waits, and without
+// its state directory.
+func (c *cluster) simulate(cfg *tls.Config) {
+	const maxBackoff, stagger = 30 * time.Second, 300 * time.Millisecond
+	hello := &wire.Hello{Version: wire.Version, Dialled: c.edge, Run: rand.Uint64()}
+	for failures := 0; c.ctx.Err() == nil; {
+		attached, err := c.carry(cfg, hello)
+		wait := rand.N(stagger)
+		if failures++; attached {
+			failures = 0
+		} else {
+			wait = pace.Backoff(failures, maxBackoff, rand.Float64())
+		}
+		if refusal, ok := errors.AsType[*holdfast.Error](err); ok {
+			wait = max(wait, refusal.RetryAfter)
+		}
+		select {
+		case <-time.After(wait):
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+// carry runs one carrier to its end, and leaves in hello what the next must say.
+func (c *cluster) carry(cfg *tls.Config, hello *wire.Hello) (attached bool, err error) {
+	raw, err := net.Dial("tcp", c.edge)
+	if err != nil {
+		return false, err
+	}
+	defer raw.Close()
+	defer context.AfterFunc(c.ctx, func() { raw.Close() })()
+	conn, answer := tls.Client(link.Socket(raw), cfg), new(wire.Hello)
+	if err := errors.Join(wire.Write(conn, wire.TypeHello, hello), wire.Read(conn, wire.TypeHello, answer)); err != nil {
+		return false, err
+	}
+	hello.Link, hello.Owner, hello.Returning = answer.Link, answer.Owner, true
+
+	changed, ended := make(chan struct{}, 1), make(chan error, 1)
+	l := link.New(link.Config{Side: link.AgentSide, Grace: time.Minute, Changed: changed})
+	defer l.Close(net.ErrClosed)
+	carrier, err := l.Attach(link.Path{Conn: conn})
+	if err != nil {
+		return false, err
+	}
+	go func() { ended <- carrier.Run() }()
+	for !l.State().Attached {
+		select {
+		case <-changed:
+		case err := <-ended:
+			return false, err
+		}
+	}
+	c.links.Add(1)
+	c.online.Add(1)
+	defer c.online.Add(-1)
+	return true, <-ended
+}
+
+// idleLoad measures what the database and the gateways do while the fleet does nothing.
+func (c *cluster) idleLoad() figures {
+	sample := func() figures {
+		return figures{
+			"statements/s":  c.ask(`SELECT sum(calls) FROM pg_stat_statements`),
+			"rows/s":        c.ask(`SELECT sum(rows) FROM pg_stat_statements`),
+			"WAL-B/s":       c.ask(`SELECT sum(wal_bytes) FROM pg_stat_statements`),
+			"gateway-cores": c.gatewayCPU().Seconds(),
+		}
+	}
+	time.Sleep(5 * time.Second) // for pings to slow down
+	began, before := time.Now(), sample()
+	time.Sleep(idleWindow)
+	elapsed, load := time.Since(began), sample()
+	for unit := range load {
+		load[unit] = (load[unit] - before[unit]) / elapsed.Seconds()
+	}
+	return load
+}
+
+func (c *cluster) ask(query string) (n float64) {
+	_, err := fmt.Sscan(c.postgres.Query(c.database, query), &n)
+	must(c.t, err)
+	return n
+}
+
+func (c *cluster) gatewayCPU() (sum time.Duration) {
+	for _, g := range c.gateways {
+		sum += cpuTime(c.t, g.Pid())
+	}
+	return sum
+}
+
+func (c *cluster) gatewayMemory() (bytes float64) {
+	for _, g := range c.gateways {
+		bytes += rss(c.t, g.Pid())
+	}
+	return bytes
+}

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"hash/crc32"
+)
+
+// A transaction on a server spends its time on round trips, so the mail of
+// different agents goes in several at once. All processes must agree on shards.
+const (
+	shards = 16
+	// shardWriters is how many of one process's connections they may take.
+	shardWriters = 6
+)
+
+// For returns the means to change one agent's mail and nothing else. On a shared
+// database, that does not wait for changes to most other agents' mail.
+func (m *Mail) For(agent string) *Mail {
+	if m.shards == nil {
+		return m
+	}
+	return m.shards[crc32.ChecksumIEEE([]byte(agent))%shards]
+}
+
+func (m *Mail) divide(db *DB) {
+	writers := make(chan struct{}, shardWriters)
+	for i := range shards {
+		shard := &DB{DB: db.DB, writer: writers, process: db.process, shard: firstShardLock + i}
+		m.shards = append(m.shards, &Mail{source: shard, writer: m.writer, process: m.process, keepFates: m.keepFates})
+	}
+}
+
+// Holdfast's advisory locks have lockSpace, "hold" in ASCII, as their first key.
+// The triggers know it and writeLock too.
+const (
+	lockSpace = 1752132708
+
+	writeLock = 1
+	// noticeLock is held from adding notices until the commit, by those that only
+	// share writeLock.
+	noticeLock     = 2
+	firstShardLock = 100
+)
+
+// takeTurn makes the writers of all processes take turns, as they do in SQLite,
+// so that a transaction means the same in both. Only different shards overlap.
+// The server ends a transaction whose process has frozen with a lock.
+func (db *DB) takeTurn(ctx context.Context, tx *sql.Tx) (err error) {
+	const settings = `SELECT set_config('holdfast.process', $1, true), set_config('idle_in_transaction_session_timeout', '5s', true), `
+	if db.shard != 0 {
+		_, err = tx.ExecContext(ctx, settings+`pg_advisory_xact_lock_shared($2, $3), pg_advisory_xact_lock($2, $4)`,
+			db.process, lockSpace, writeLock, db.shard)
+	} else if db.Shared() {
+		_, err = tx.ExecContext(ctx, settings+`pg_advisory_xact_lock($2, $3)`, db.process, lockSpace, writeLock)
+	}
+	return err
+}
