@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -35,6 +36,10 @@ func Dial(dir string) (*Client, error) {
 	})
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("reach the daemon in %s: %w", dir, fs.ErrPermission)
+	}
+	// A full backlog, or our own lack of descriptors, says nothing of the daemon.
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno.Temporary() {
+		return nil, fmt.Errorf("reach the daemon in %s: %w", dir, errno)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w in %s", ErrNotRunning, dir)

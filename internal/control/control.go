@@ -95,6 +95,9 @@ func Receive[T any](r io.Reader) (T, error) {
 	if err != nil {
 		return e.Value, err
 	}
+	if len(text) < int(size) {
+		return e.Value, io.ErrUnexpectedEOF
+	}
 	if err := json.Unmarshal(text, &e); err != nil {
 		return e.Value, fmt.Errorf("malformed control value: %w", err)
 	}

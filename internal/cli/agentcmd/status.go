@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/enrolment"
 )
 
 type statusCmd struct {
@@ -24,6 +25,9 @@ func (c *statusCmd) Run(ctx context.Context, env *shell.Env) error {
 	s, err := control.Call[agent.Status](ctx, c.Dir, control.Status, control.None{})
 	switch {
 	case errors.Is(err, control.ErrNotRunning):
+		if _, _, unfit := enrolment.Load(c.Dir); unfit != nil {
+			return errors.Join(err, unfit)
+		}
 		return shell.Hint(err, "start the agent with: holdfast agent --dir %s", c.Dir)
 	case holdfast.ReasonOf(err) == holdfast.Incompatible:
 		return shell.Hint(err, "for a gateway, use: holdfast agents list, or holdfast edges list")
