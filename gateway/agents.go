@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -75,9 +76,9 @@ func (g *Gateway) Agents(ctx context.Context) ([]AgentStatus, error) {
 
 // Agent returns one agent, or an error with the Reason UnknownAgent.
 func (g *Gateway) Agent(ctx context.Context, name string) (AgentStatus, error) {
-	agent, err := g.inst.Agent(ctx, name)
+	agent, err := g.lookUp(ctx, name)
 	if err != nil {
-		return AgentStatus{}, err
+		return AgentStatus{}, cmp.Or(ctx.Err(), g.refusalOf(err))
 	}
 	return g.withOthers(ctx, name, []AgentStatus{g.roster.status(agent)})[0], nil
 }

@@ -54,6 +54,10 @@ func (g *Gateway) prepareCluster() {
 	control.HandleStream(g.cluster.Server(), opRelay, g.serveRelay)
 	control.HandleStream(g.cluster.Server(), opDial, g.serveDial)
 	control.Handle(g.cluster.Server(), opAgents, g.serveAgents)
+
+	g.metrics.gauge("peers", "Other gateways that this one can reach.", func() int { return len(g.cluster.Others()) })
+	g.metrics.flag("database_up", "1 while the shared database answers.", func() bool { return g.cluster.Database().Err() == nil })
+	g.metrics.flag("lease", "1 while this gateway publishes DNS and sends alerts.", g.cluster.Leads)
 }
 
 func (c Config) checkCluster() error {
@@ -149,12 +153,13 @@ func (g *Gateway) unlessAway(err error) error {
 	return err
 }
 
-// lead runs work at one gateway at a time, until the gateway stops.
-func (g *Gateway) lead(work func(context.Context)) {
+// lead publishes DNS and sends alerts, at one gateway at a time. One that is set up
+// for neither leaves the lease to those that are.
+func (g *Gateway) lead() {
 	if g.cluster == nil {
-		work(g.ctx)
-	} else {
-		g.cluster.Lead(g.ctx, work)
+		g.followMonitor(g.ctx)
+	} else if len(g.cfg.Followers) > 0 {
+		g.cluster.Lead(g.ctx, g.followMonitor)
 	}
 }
 
@@ -171,17 +176,17 @@ func (g *Gateway) monitorStore() monitor.Store {
 	if g.cluster == nil {
 		return g.inst.Store()
 	}
-	return leaderVerdicts{g.inst.Store(), g.cluster}
+	return eldestVerdicts{g.inst.Store(), g.cluster}
 }
 
-// leaderVerdicts keeps gateways whose verdicts differ from overwriting each other's.
-type leaderVerdicts struct {
+// eldestVerdicts keeps gateways whose verdicts differ from overwriting each other's.
+type eldestVerdicts struct {
 	monitor.Store
 	node *cluster.Node
 }
 
-func (s leaderVerdicts) SetVerdict(ctx context.Context, edge, verdict string) error {
-	if !s.node.Leads() {
+func (s eldestVerdicts) SetVerdict(ctx context.Context, edge, verdict string) error {
+	if !s.node.Eldest() {
 		return nil
 	}
 	return s.Store.SetVerdict(ctx, edge, verdict)

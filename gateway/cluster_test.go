@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/rig"
+	"github.com/holdfast/holdfast/internal/wire"
 )
 
 func TestSeveralGateways(t *testing.T) {
@@ -35,6 +36,7 @@ func TestSeveralGateways(t *testing.T) {
 		"one gateway at a time handles a lane":  oneGatewayHandlesALane,
 		"a reader has its topic everywhere":     readerHasItsTopic,
 		"a cut-off gateway loses what it holds": cutOffGatewayLosesHolds,
+		"a frozen owner is given up":            frozenOwnerIsGivenUp,
 		"a stopping gateway steps aside":        stoppingGatewayStepsAside,
 	} {
 		database := server.NewDatabase()
@@ -353,6 +355,24 @@ func cutOffGatewayLosesHolds(t *testing.T, tr *trio) {
 	}
 	endSecond()
 	others.want(t, 3)
+}
+
+// frozenOwnerIsGivenUp stands a member that takes connections and says nothing in
+// for a gateway whose host has hung.
+func frozenOwnerIsGivenUp(t *testing.T, tr *trio) {
+	mute, err := net.Listen("tcp", "127.0.0.1:0")
+	succeed(t, err)
+	defer mute.Close()
+	heart := tr.db.Heart(mute.Addr().String(), "")
+	defer heart.Close()
+	_, _, err = heart.Beat(t.Context(), false)
+	succeed(t, err)
+	relay := func() error {
+		_, err := tr.a.relayTo(t.Context(), tr.db.Process(), new(visitor), new(wire.Hello))
+		return err
+	}
+	wantReason(t, "a carrier for a member that does not answer", relay(), holdfast.Busy)
+	rig.Eventually(t, "the owner to be given up", func() bool { return relay() == nil })
 }
 
 func stoppingGatewayStepsAside(t *testing.T, tr *trio) {

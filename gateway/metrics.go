@@ -53,6 +53,15 @@ func (m *metrics) gauge(name, help string, value func() int) {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts(metricOpts(name, help)), func() float64 { return float64(value()) }))
 }
 
+func (m *metrics) flag(name, help string, set func() bool) {
+	m.gauge(name, help, func() int {
+		if set() {
+			return 1
+		}
+		return 0
+	})
+}
+
 func (m *metrics) total(name, help string, value func() uint64) {
 	m.collectors = append(m.collectors,
 		prometheus.NewCounterFunc(prometheus.CounterOpts(metricOpts(name, help)), func() float64 { return float64(value()) }))

@@ -34,7 +34,7 @@ func (g *Gateway) prepareMonitor() {
 	})
 	g.startMonitor = sync.OnceFunc(func() {
 		g.tasks.Go(func() { g.monitor.Run(g.ctx) })
-		g.tasks.Go(func() { g.lead(g.followMonitor) })
+		g.tasks.Go(g.lead)
 	})
 	control.Handle(g.control, control.Edges, func(ctx context.Context, _ control.None) (*monitor.Snapshot, error) {
 		return g.monitor.Refresh(ctx)

@@ -46,7 +46,7 @@ func (c *connectCmd) Run(ctx context.Context, env *shell.Env) error {
 
 func (c *connectCmd) listen(ctx context.Context, env *shell.Env, g *gatewayClient) error {
 	// An agent that is offline may come back, but a wrong name never will.
-	if _, err := control.Call[control.None](ctx, c.Dir, control.Agent, c.Agent); err != nil {
+	if _, err := control.Call[control.None](ctx, c.Dir, control.Agent, c.Agent); err != nil && holdfast.ReasonOf(err) != holdfast.Busy {
 		return err
 	}
 	ln, err := sock.Listen(ctx, string(c.Listen))

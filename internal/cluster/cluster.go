@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/control"
@@ -59,6 +60,8 @@ type Node struct {
 
 	standing standing
 	placer   placer
+	// candidate says that the member has work to do under the lease.
+	candidate, eldest atomic.Bool
 
 	mu    sync.Mutex
 	peers map[string]*peer // by address
@@ -82,6 +85,10 @@ func (n *Node) ID() string { return n.cfg.Store.Process() }
 
 // Address is where other members reach this one, after Join.
 func (n *Node) Address() string { return n.cfg.Address }
+
+// Eldest reports whether this member was the oldest at the last beat. That picks
+// one for chores which do no harm if two overlap.
+func (n *Node) Eldest() bool { return n.eldest.Load() }
 
 // Join makes the node a member. Whatever it returns, the node must be closed.
 func (n *Node) Join(ctx context.Context) error {

@@ -94,7 +94,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	}
 	old := f.marked
 	f.marked, f.markedAt = f.cursor, time.Now()
-	if !f.Leads() {
+	if !f.Eldest() {
 		return nil
 	}
 	return f.cfg.Store.DropNotices(ctx, old)

@@ -51,7 +51,7 @@ func (p *pulse) run() {
 
 func (p *pulse) beat(ctx context.Context) error {
 	began := time.Now()
-	members, fresh, err := p.heart.Beat(ctx)
+	members, fresh, err := p.heart.Beat(ctx, p.candidate.Load())
 	if err != nil {
 		p.standing.miss()
 		p.watch.interrupt()
@@ -66,6 +66,7 @@ func (p *pulse) beat(ctx context.Context) error {
 		}
 	}
 	lapsed := p.standing.renew(began.Add(trustTime), fresh, leads)
+	p.eldest.Store(len(members) > 0 && members[0].ID == p.ID())
 	p.meet(members)
 
 	silent, gone := p.watch.see(members, time.Now())

@@ -102,9 +102,11 @@ func (n *Node) Term() context.Context { return n.standing.current(&n.standing.te
 // Leads reports whether this member holds the lease.
 func (n *Node) Leads() bool { return n.standing.current(&n.standing.lease).Err() == nil }
 
-// Lead calls work whenever this member has the lease, with a context that ends
-// before another can have it. It returns when ctx has ended. Call it once.
+// Lead competes for the lease. It calls work whenever this member has it, with a
+// context that ends before another can. It returns when ctx has ended, and the
+// node must then be closed. Call it once.
 func (n *Node) Lead(ctx context.Context, work func(context.Context)) {
+	n.candidate.Store(true)
 	for {
 		select {
 		case <-ctx.Done():

@@ -61,9 +61,9 @@ func (g *Gateway) Heart(address, software string) *Heart {
 	return &Heart{db: g.DB, self: Member{ID: g.process, Address: address, Software: software, Joined: time.Now()}}
 }
 
-// Beat shows a sign of life, takes the lease if it is free, and returns all
-// members. Fresh says that this process was not a member until now.
-func (h *Heart) Beat(ctx context.Context) (members []Member, fresh bool, err error) {
+// Beat shows a sign of life and returns all members. A candidate takes the lease
+// if it is free. Fresh says that this process was not a member until now.
+func (h *Heart) Beat(ctx context.Context, candidate bool) (members []Member, fresh bool, err error) {
 	if h.conn == nil {
 		if h.conn, err = h.db.Conn(ctx); err != nil {
 			return nil, false, err
@@ -77,11 +77,11 @@ func (h *Heart) Beat(ctx context.Context) (members []Member, fresh bool, err err
 			INSERT INTO gateways (id, address, software, joined_at) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (id) DO UPDATE SET beats = gateways.beats + 1 RETURNING id, beats
 		), lease AS (
-			INSERT INTO leases (name, gateway) SELECT 'lead', id FROM beat ON CONFLICT DO NOTHING RETURNING name
+			INSERT INTO leases (name, gateway) SELECT 'lead', id FROM beat WHERE $5 ON CONFLICT DO NOTHING RETURNING name
 		)
 		SELECT beats, CASE WHEN beats > 0 AND NOT EXISTS (SELECT 1 FROM lease)
 			THEN set_config('synchronous_commit', 'off', true) END FROM beat`,
-		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli()).Scan(&beats, new(sql.NullString))
+		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli(), candidate).Scan(&beats, new(sql.NullString))
 	if err == nil {
 		members, err = readMembers(h.conn.QueryContext(ctx, selectMembers))
 	}
