@@ -29,6 +29,11 @@ const (
 	spread = 250 * time.Millisecond
 )
 
+// MaxRest is how many lanes the handler of [Mailbox.HandleRest] runs on at once,
+// so that a fleet's backlog does not flood a webhook. The others wait here and
+// not in the handler, where neither a pause nor a TTL would hold them back.
+const MaxRest = 32
+
 // Postponed is a handler's error that is no fault of the message. The message
 // is tried again later, for as long as it takes, even by a handler that is not
 // repeatable: so that one must have done nothing.
@@ -66,7 +71,7 @@ func (b *Mailbox) Handle(topic string, h holdfast.Handler, options ...holdfast.H
 	if policy.MaxFailures < 0 {
 		return refuse(holdfast.Invalid, "the handler of %q has a negative MaxFailures", topic)
 	}
-	if err := b.register(topic, b.newDispatcher(h, policy)); err != nil {
+	if err := b.register(topic, b.newDispatcher(h, policy, maxHandlers)); err != nil {
 		return err
 	}
 	b.announceStoredSoon(topic)
@@ -79,18 +84,18 @@ func (b *Mailbox) HandleRest(h holdfast.Handler) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.fallback == nil {
-		b.fallback = b.newDispatcher(h, holdfast.HandlerPolicy{})
+		b.fallback = b.newDispatcher(h, holdfast.HandlerPolicy{}, MaxRest)
 		b.announceStoredSoon("")
 	}
 }
 
-func (b *Mailbox) newDispatcher(h holdfast.Handler, policy holdfast.HandlerPolicy) *dispatcher {
+func (b *Mailbox) newDispatcher(h holdfast.Handler, policy holdfast.HandlerPolicy, lanes int) *dispatcher {
 	policy.MaxFailures = cmp.Or(policy.MaxFailures, defaultMaxFailures)
 	if policy.NotRepeatable {
 		policy.MaxFailures = 1
 	}
 	d := &dispatcher{box: b, handler: h, policy: policy}
-	d.rota = rota{tasks: &b.tasks, limit: maxHandlers, turn: d.turn}
+	d.rota = rota{tasks: &b.tasks, limit: lanes, turn: d.turn}
 	return d
 }
 

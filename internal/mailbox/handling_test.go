@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -142,6 +143,26 @@ func TestPostponingEverythingKeepsMessagesAndStarvesNoLane(t *testing.T) {
 		agent.wantFate(other, holdfast.Handled)
 		pass(time.Hour)
 		agent.wantFate(stuck, holdfast.Delivered)
+	})
+}
+
+func TestTheRestIsHandledAFewAtOnceAndNoneStartsInAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent, gateway := connected(t)
+		for _, topic := range numbers(0, 2*MaxRest) {
+			agent.send(holdfast.Message{Topic: "t" + topic})
+		}
+		settle()
+		var started atomic.Int32
+		gateway.HandleRest(func(context.Context, holdfast.Message) error {
+			started.Add(1)
+			time.Sleep(time.Second)
+			return &Postponed{Err: errors.New("slow down"), After: time.Minute, Everything: true}
+		})
+		settle()
+		if n := started.Load(); n != MaxRest {
+			t.Errorf("%d runs began, want %d", n, MaxRest)
+		}
 	})
 }
 

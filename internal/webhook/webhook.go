@@ -32,9 +32,6 @@ const (
 	timeout = 30 * time.Second
 	// maxRetryAfter keeps one confused answer from parking messages for days.
 	maxRetryAfter = time.Hour
-	// maxRequests are in progress at once, so that a fleet's backlog does not
-	// flood the endpoint.
-	maxRequests = 32
 	// maxAnswer is how much of a response is read to keep its connection.
 	maxAnswer = 64 << 10
 )
@@ -68,7 +65,6 @@ type Webhook struct {
 	url    string
 	key    []byte
 	client *http.Client
-	slots  chan struct{}
 	// proven is set once the endpoint has accepted a message. Until then a
 	// refusal may say more about the URL than about the message.
 	proven atomic.Bool
@@ -83,9 +79,9 @@ func New(address, secret string) (*Webhook, error) {
 	if err != nil || len(key) == 0 {
 		return nil, errors.New("the webhook's secret is malformed")
 	}
-	return &Webhook{url: address, key: key, slots: make(chan struct{}, maxRequests), client: &http.Client{
+	return &Webhook{url: address, key: key, client: &http.Client{
 		Timeout:   timeout,
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxRequests, IdleConnTimeout: time.Minute},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: mailbox.MaxRest, IdleConnTimeout: time.Minute},
 		// A redirect would turn the POST into a GET, whose 200 would lose the message.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
@@ -105,12 +101,6 @@ func (w *Webhook) Handle(ctx context.Context, m holdfast.Message) error {
 
 // Post sends any JSON. Its error means what that of [Webhook.Handle] does.
 func (w *Webhook) Post(ctx context.Context, id string, body []byte) error {
-	select {
-	case w.slots <- struct{}{}:
-		defer func() { <-w.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	request, err := w.request(ctx, id, body)
 	if err != nil {
 		return err
