@@ -1,6 +1,9 @@
 package mailbox
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // How much memory the bodies in passing may take, in each direction.
 const (
@@ -53,6 +56,37 @@ func (b *budget) take(agent string, sizes []uint32) (n int, release func()) {
 			delete(b.bulky, agent)
 		}
 	}
+}
+
+// A line is the order in which a peer's lanes send their bulky messages. Without
+// it, a lane with a backlog of them would take the budget again each time.
+type line struct {
+	mu    sync.Mutex
+	lanes []lane
+}
+
+// join gives l a place, unless it has one, and reports whether that is the first.
+func (q *line) join(l lane) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !slices.Contains(q.lanes, l) {
+		q.lanes = append(q.lanes, l)
+	}
+	return q.lanes[0] == l
+}
+
+// leave gives up the place of l, and returns the lane that this makes the first.
+func (q *line) leave(l lane) (first lane, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i := slices.Index(q.lanes, l)
+	if i >= 0 {
+		q.lanes = slices.Delete(q.lanes, i, i+1)
+	}
+	if i != 0 || len(q.lanes) == 0 {
+		return lane{}, false
+	}
+	return q.lanes[0], true
 }
 
 // prefix returns the length and sum of the longest start of sizes that stays

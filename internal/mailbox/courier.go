@@ -36,6 +36,7 @@ type courier struct {
 	box   *Mailbox
 	agent string
 	dial  Dialer
+	bulky line
 }
 
 // Connect says that a peer has a link, in place of any that it had. The caller
@@ -157,6 +158,14 @@ func (c *courier) open() (*exchange, error) {
 func (c *courier) deliver(s *seat) (next, error) {
 	b := c.box
 	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, cmp.Or(s.window, firstOffer))
+	if len(sizes) > 0 && sizes[0] > batchBytes && !c.bulky.join(s.lane) {
+		return next{}, nil // the lane ahead wakes this one
+	}
+	defer func() {
+		if first, ok := c.bulky.leave(s.lane); ok {
+			c.wake(first, 0)
+		}
+	}()
 	if err != nil || len(seqs) == 0 {
 		return next{}, err
 	}

@@ -99,6 +99,43 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	})
 }
 
+// A slowConn takes a second over each large write.
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Write(p []byte) (int, error) {
+	if len(p) > freeBytes {
+		time.Sleep(time.Second)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestTopicsTakeTurnsWithBulkyMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent, gateway := openSide(t, "", Config{}), openSide(t, "", Config{})
+		body := make([]byte, batchBytes+1)
+		for range 8 {
+			agent.send(holdfast.Message{Topic: "backlog", Body: body})
+		}
+		join(agent, gateway, peerA, func(c net.Conn) net.Conn { return slowConn{c} })
+		pass(500 * time.Millisecond)
+		var others []string
+		for _, topic := range numbers(0, courierStreams) {
+			others = append(others, agent.send(holdfast.Message{Topic: "t" + topic, Body: body}))
+		}
+		stale := agent.send(holdfast.Message{Topic: "stale", Body: body, TTL: time.Second})
+		small := agent.send(holdfast.Message{Topic: "small"})
+		synctest.Wait()
+		agent.wantFate(small, holdfast.Delivered)
+		pass((courierStreams + 1) * time.Second)
+		for _, id := range others {
+			agent.wantFate(id, holdfast.Delivered)
+		}
+		settle()
+		agent.wantFate(stale, holdfast.Expired)
+		agent.wantTotals(store.Totals{})
+	})
+}
+
 func TestSendRefusesWhatCanNeverBeDelivered(t *testing.T) {
 	s := openSide(t, "", Config{})
 	for _, c := range []struct {
