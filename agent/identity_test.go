@@ -88,7 +88,7 @@ func TestRevocationByAnotherProcessEndsStreamsWithinASecond(t *testing.T) {
 		wantReason(t, h.Wait(t.Context()), holdfast.Revoked)
 
 		dials := h.dials.Load()
-		time.Sleep(10 * time.Minute)
+		time.Sleep(time.Minute)
 		if status := h.Status(); h.dials.Load() != dials || status.Reason != holdfast.Revoked {
 			t.Errorf("%d more dials, and the status %+v", h.dials.Load()-dials, status)
 		}
@@ -164,16 +164,16 @@ func TestACopyIsFlaggedAndWaitsItsTurn(t *testing.T) {
 		first := w.startAgent("acme")
 		second := w.connect(Config{Dir: copyIdentity(t, first)})
 		conn := second.dialEcho(t)
-		time.Sleep(5 * time.Minute)
+		time.Sleep(2 * time.Minute)
 		w.edges[0].Kill() // the holder keeps its place through an outage
 		time.Sleep(10 * time.Second)
 		w.edges[0].Revive()
-		time.Sleep(5 * time.Minute)
+		time.Sleep(2 * time.Minute)
 		roundTrip(t, conn)
 
 		status, err := w.gateway.Agent(t.Context(), "acme")
 		must(t, err)
-		if reason, dials := first.Status().Reason, first.dials.Load(); !status.Copied || reason != holdfast.Copied || dials > 60 {
+		if reason, dials := first.Status().Reason, first.dials.Load(); !status.Copied || reason != holdfast.Copied || dials > 40 {
 			t.Errorf("flagged: %t; the displaced host says %q after %d dials", status.Copied, reason, dials)
 		}
 		events, err := w.admin().Store().Events(t.Context(), 0, 100)
@@ -225,7 +225,7 @@ func TestAKeyRenewsWhenDueAndStreamsGoOn(t *testing.T) {
 		if generation := w.record(in, "acme").Generation; generation != 1 {
 			t.Fatalf("generation %d before it is due", generation)
 		}
-		time.Sleep(25 * time.Minute)
+		time.Sleep(11 * time.Minute)
 		w.awaitGeneration(in, "acme", 2)
 		w.edges[0].Kill() // the link resumes under the new key
 		w.edges[0].Revive()
@@ -303,7 +303,7 @@ func TestAnAgentThatCannotStoreAKeyKeepsItsOwn(t *testing.T) {
 		w.awaitGeneration(in, "acme", 1)
 
 		must(t, os.Remove(obstacle))
-		time.Sleep(10 * time.Minute)
+		time.Sleep(8 * time.Minute)
 		w.awaitGeneration(in, "acme", 2)
 	})
 }

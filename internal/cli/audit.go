@@ -13,7 +13,7 @@ const auditPage = 10_000
 
 type auditCmd struct {
 	shell.DirFlag
-	Subject string        `arg:"" optional:"" help:"Show only what concerns this agent, edge or CA pin."`
+	Subject string        `arg:"" optional:"" help:"Show only what concerns this agent or edge."`
 	Since   time.Duration `help:"Show only what happened within this time, as in 24h."`
 	After   int64         `placeholder:"SERIAL" help:"Show only the entries after this one."`
 	shell.JSONFlag

@@ -65,7 +65,7 @@ func (g *Gateway) RotateCA(ctx context.Context, current, next CA, pin string) er
 				return err
 			}
 		}
-		return renewAll(ctx, tx, Event{Action: CARotated, Subject: pin})
+		return renewAll(ctx, tx, Event{Action: CARotated, Subject: fmt.Sprint("CA ", next.Serial), Detail: pin})
 	}))
 }
 
@@ -77,7 +77,7 @@ func (g *Gateway) RetireCAs(ctx context.Context, serial int64, pin string, stran
 		if err != nil {
 			return err
 		}
-		return renewAll(ctx, tx, Event{Action: CARetired, Subject: pin, Detail: fmt.Sprintf("dependants left: %d", stranded)})
+		return renewAll(ctx, tx, Event{Action: CARetired, Subject: fmt.Sprint("CA ", serial), Detail: fmt.Sprintf("%s, dependants left: %d", pin, stranded)})
 	}))
 }
 
