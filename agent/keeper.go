@@ -103,6 +103,7 @@ func (k *keeper) step(now time.Time) time.Time {
 	case k.spare != nil:
 		if k.carrier != nil {
 			k.note(&holdfast.Error{Reason: holdfast.Silent, Detail: "the edge " + edgeName(k.carrier.edge) + " stopped answering"})
+			k.schedule.replaced(now, k.carrier.accepted)
 		}
 		k.attach(k.spare)
 		return now

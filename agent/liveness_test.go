@@ -147,6 +147,28 @@ func TestAPausedGatewayCostsTwoHandshakesAndNoMove(t *testing.T) {
 	})
 }
 
+func TestCarriersThatKeepGoingSilentAreReplacedAtAPace(t *testing.T) {
+	for name, c := range map[string]struct{ writes, dials int64 }{
+		"after HELLO":  {3, 50}, // two flights of TLS come first
+		"after ATTACH": {4, 150},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, gateway.Config{}, delays(2), func(t *testing.T, w *world) {
+				h := w.startAgent("acme")
+				h.writes.Store(c.writes)
+				w.edges[0].Kill()
+				w.edges[0].Revive()
+				time.Sleep(2 * time.Minute)
+				if dials := h.dials.Load(); dials > c.dials {
+					t.Errorf("%d dials in 2 minutes, want at most %d", dials, c.dials)
+				}
+				h.writes.Store(0)
+				roundTrip(t, h.dialEcho(t))
+			})
+		})
+	}
+}
+
 func (h *host) burstOfNetworkEvents() {
 	for range 21 {
 		h.events <- netwatch.Event{Up: true}

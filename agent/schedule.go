@@ -29,7 +29,7 @@ type schedule struct {
 	asked    time.Time // the gateway's wait, which nothing cuts short
 	settled  time.Time // when to act on a network event, if one is pending
 
-	// redials lets a lost carrier be replaced at once, unless that keeps happening.
+	// redials lets a lost or silent carrier be replaced at once, unless that keeps happening.
 	redials pace.Allowance
 	// alarms and calm limit races against a carrier that turns out to be alive,
 	// so that a paused gateway is not stormed.
@@ -58,7 +58,7 @@ func (s *schedule) next(urgent bool) time.Time {
 
 // nextAlarm returns when to dial, having a carrier that is overdue.
 func (s *schedule) nextAlarm(urgent bool) time.Time {
-	return latest(s.next(urgent), latest(s.calm, s.alarms.Next()))
+	return latest(s.next(urgent), latest(s.calm, latest(s.alarms.Next(), s.redials.Next())))
 }
 
 func (s *schedule) dialling() { s.settled = time.Time{} }
@@ -72,6 +72,17 @@ func (s *schedule) failed(now time.Time) {
 	fraction := rand.Float64()
 	s.backoff = now.Add(pace.Backoff(s.failures, maxBackoff, fraction))
 	s.urgent = now.Add(pace.Backoff(s.failures, maxUrgentBackoff, fraction))
+}
+
+// replaced notes that a silent carrier has lost its race. A path or a gateway
+// that answers every HELLO and then stalls would otherwise be redialled without
+// rest, and a slow ATTACH would never be waited for.
+func (s *schedule) replaced(now time.Time, wasAccepted bool) {
+	if wasAccepted {
+		s.redials.Spend(now)
+	} else {
+		s.failed(now)
+	}
 }
 
 // lost notes the end of a carrier on which the gateway had accepted us.

@@ -107,6 +107,8 @@ type host struct {
 	dir    string
 	events chan netwatch.Event
 	dials  atomic.Int64
+	// writes, if positive, is how many writes of a new connection get through.
+	writes atomic.Int64
 }
 
 func (w *world) startAgent(name string) *host {
@@ -121,13 +123,30 @@ func (w *world) open(cfg Config) *host {
 	cfg.Resolver = w.net
 	cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		h.dials.Add(1)
-		return w.net.DialContext(ctx, network, addr)
+		conn, err := w.net.DialContext(ctx, network, addr)
+		if n := h.writes.Load(); n > 0 && err == nil {
+			return &fadingConn{conn, n}, nil
+		}
+		return conn, err
 	}
 	var err error
 	h.Agent, err = open(cfg, surroundings{watch: h.watch})
 	must(w.t, err)
 	w.t.Cleanup(func() { h.Close() })
 	return h
+}
+
+// A fadingConn loses all but its first few writes.
+type fadingConn struct {
+	net.Conn
+	writes int64
+}
+
+func (c *fadingConn) Write(p []byte) (int, error) {
+	if atomic.AddInt64(&c.writes, -1) < 0 {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
 }
 
 func (h *host) watch(ctx context.Context, _ *slog.Logger, report func(netwatch.Event)) {
