@@ -106,7 +106,7 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 
 func (c *gatewayCmd) CheckSettings() error {
 	_, err := c.config()
-	return cmp.Or(err, c.Monitor.check())
+	return cmp.Or(err, c.checkMessages(), c.Monitor.check())
 }
 
 func (c *gatewayCmd) config() (gateway.Config, error) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/holdfast/holdfast/gateway"
@@ -16,6 +17,16 @@ type messageFlags struct {
 	TenantMessageRate float64 `placeholder:"N" help:"Messages to take from one tenant each second (default: no cap)."`
 	AgentMessageRate  float64 `placeholder:"N" help:"Messages to take from one agent each second (default: no cap)."`
 	shell.QuotaFlags
+}
+
+func (f messageFlags) checkMessages() error {
+	if !(min(f.MessageRate, f.TenantMessageRate, f.AgentMessageRate) >= 0) { // NaN too
+		return errors.New("--message-rate, --tenant-message-rate and --agent-message-rate must be positive numbers")
+	}
+	if err := webhook.CheckURL(f.Webhook); f.Webhook != "" && err != nil {
+		return fmt.Errorf("--webhook: %w", err)
+	}
+	return nil
 }
 
 func (f messageFlags) messages() gateway.Messages {

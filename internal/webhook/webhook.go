@@ -54,8 +54,12 @@ func Secret(ctx context.Context, mail *store.Mail) (string, error) {
 // CheckURL refuses what cannot be a webhook's address. Its error leaves the
 // text out, since a URL often holds a credential.
 func CheckURL(address string) error {
-	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return &holdfast.Error{Reason: holdfast.Invalid, Detail: "the webhook must be a URL like https://HOST/PATH or http://HOST/PATH"}
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return &holdfast.Error{Reason: holdfast.Invalid, Detail: "the webhook's port must be from 1 to 65535"}
 	}
 	return nil
 }

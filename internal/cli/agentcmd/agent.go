@@ -21,6 +21,9 @@ import (
 	"github.com/holdfast/holdfast/internal/sock"
 )
 
+// minFailbackInterval keeps a slip such as 5ms for 5m from flooding DNS.
+const minFailbackInterval = 50 * time.Millisecond
+
 type agentCmd struct {
 	shell.DirFlag
 	TokenFlags
@@ -36,8 +39,8 @@ type agentCmd struct {
 }
 
 func (c *agentCmd) CheckSettings() error {
-	if c.FailbackInterval <= 0 {
-		return errors.New("--failback-interval must be positive, as in 5m")
+	if c.FailbackInterval < minFailbackInterval {
+		return fmt.Errorf("--failback-interval must be at least %v, as in 5m", minFailbackInterval)
 	}
 	if err := names.Agent(c.Name); c.Name != "" && err != nil {
 		return fmt.Errorf("--name: %w", err)
