@@ -196,3 +196,25 @@ func TestAReaderHasItsTopicUntilItCloses(t *testing.T) {
 		agent.wantFate(ids[1], holdfast.Handled)
 	})
 }
+
+func TestAnAckTakesTheMessageThatWasReadAmongCopiesWithOneID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gateway := openSide(t, "", Config{})
+		for _, agent := range []string{"b", "a"} {
+			_, err := gateway.accept(lane{Agent: agent, Topic: "t"}, []store.Letter{{Lane: lane{Agent: agent, Topic: "t"}, Seq: 1, Writer: "w", ID: "same"}})
+			must(t, err)
+		}
+		r, err := gateway.Read(t.Context(), "t")
+		must(t, err)
+		defer r.Close()
+		for range 2 {
+			messages, err := r.Next(t.Context(), false)
+			if len(messages) != 1 || err != nil {
+				t.Fatalf("Next = %v, %v", messages, err)
+			}
+			_, err = gateway.Ack(t.Context(), []string{messages[0].ID})
+			must(t, err)
+		}
+		gateway.wantTotals(store.Totals{})
+	})
+}

@@ -171,10 +171,12 @@ func (tx *MailTx) Revive(l Letter) {
 	}
 }
 
-// FindIncoming returns the dead letter or the waiting one with that ID, without its body.
+// FindIncoming returns the dead letter or the waiting one with that ID, without
+// its body. Agents that were copied from one directory can share an ID, and then
+// the letter that is meant is one that a consumer has seen.
 func (tx *MailTx) FindIncoming(id string, dead bool) (Letter, bool) {
 	var letters []Letter
-	tx.query(collect(&letters), selectLetters+`WHERE id = $1 AND (dead <> '') = $2 LIMIT 1`, id, dead)
+	tx.query(collect(&letters), selectLetters+`WHERE id = $1 AND (dead <> '') = $2 ORDER BY attempts DESC LIMIT 1`, id, dead)
 	if len(letters) == 0 {
 		return Letter{}, false
 	}
