@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -191,7 +192,7 @@ func (d *dispatcher) judge(s *seat, l store.Letter, err error) (verdict, time.Du
 		s.setbacks = 0
 		return verdict{l, holdfast.Handled}, 0
 	}
-	l.Error = clip(err.Error())
+	l.Error = clip(strings.Join(strings.Fields(err.Error()), " ")) // on one line
 	s.setbacks++
 	if p, ok := errors.AsType[*Postponed](err); ok {
 		rest := cooldown(s.setbacks, p.After)

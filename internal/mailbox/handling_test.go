@@ -49,13 +49,13 @@ func TestDeadLettersCanBeListedRetriedAndDropped(t *testing.T) {
 		agent, gateway := connected(t)
 		j := gateway.handle("t", func(_ context.Context, m holdfast.Message) error {
 			if m.Attempt == 1 {
-				panic("oops")
+				panic("oops:\r\n\tagain\n")
 			}
 			return nil
 		}, holdfast.MaxFailures(1))
 		ids := agent.sendNumbers("t", 0, 2)
 		settle()
-		if dead := gateway.deadLetters(); len(dead) != 2 || dead[0].ID != ids[0] || dead[0].Error != "panic: oops" {
+		if dead := gateway.deadLetters(); len(dead) != 2 || dead[0].ID != ids[0] || dead[0].Error != "panic: oops: again" {
 			t.Fatalf("the dead letters are %+v", dead)
 		}
 

@@ -161,7 +161,7 @@ func (b *Mailbox) trouble(doing string, err error) {
 	}
 }
 
-func errClosed() error { return &holdfast.Error{Reason: holdfast.Closed} }
+func errClosed() error { return refuse(holdfast.Closed, "the agent or gateway has stopped") }
 
 // tasks is a WaitGroup that can refuse newcomers.
 type tasks struct {

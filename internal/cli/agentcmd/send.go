@@ -39,6 +39,11 @@ type batch struct {
 	err    error
 }
 
+// An inputError ends the input. It leaves no doubt about what was queued.
+type inputError struct{ error }
+
+func (e inputError) Unwrap() error { return e.error }
+
 func (c *sendCmd) Run(ctx context.Context, env *shell.Env) error {
 	template, err := c.template()
 	if err != nil {
@@ -68,8 +73,8 @@ func (c *sendCmd) Run(ctx context.Context, env *shell.Env) error {
 				return fmt.Errorf("%d messages are queued, but their IDs cannot be printed: %w", queued, err)
 			}
 		}
-		if err == nil {
-			err = b.err
+		if err == nil && b.err != nil {
+			err = inputError{b.err}
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -144,6 +149,9 @@ func (c *sendCmd) explain(err error, queued int) error {
 		err = fmt.Errorf("send line %d, after queuing %d: %w", queued+1, queued, err)
 	} else {
 		err = fmt.Errorf("send to %q: %w", c.Topic, err)
+	}
+	if _, unread := errors.AsType[inputError](err); unread {
+		return err
 	}
 	switch reason {
 	case holdfast.Quota:
