@@ -36,9 +36,10 @@ const (
 // Its seed fixes the paths, the faults and the data, though not the scheduler.
 type storm struct {
 	*world
-	r      *rand.Rand
-	inst   *installation.Installation
-	ledger ledger
+	r        *rand.Rand
+	inst     *installation.Installation
+	ledger   ledger
+	arrivals chan lane // told of each message if the storm is listening
 
 	mu       sync.Mutex // guards world.gateway too
 	fleet    []*host
@@ -57,7 +58,7 @@ func TestThePromisesHoldInAStorm(t *testing.T) {
 					Rate: 20_000 << r.IntN(8), Seed: r.Uint64(),
 				}
 			}
-			simulate(t, gateway.Config{}, paths, func(_ *testing.T, w *world) { (&storm{world: w, r: r}).run() })
+			simulate(t, gateway.Config{}, paths, func(_ *testing.T, w *world) { (&storm{world: w, r: r, arrivals: make(chan lane)}).run() })
 		})
 	}
 }
@@ -137,10 +138,25 @@ func (s *storm) strike() {
 		s.net.RefuseDNS(true)
 	case roll < 94:
 		_, _ = s.inst.Drain(s.t.Context(), fmt.Sprint("edge", s.r.IntN(stormEdges)), 5*time.Second) // the last one is refused
-	case roll < 98:
+	case roll < 96:
 		s.restartAgent(agent)
-	default:
+	case roll < 97:
 		s.restartGateway()
+	default:
+		s.restartASender()
+	}
+}
+
+// restartASender strikes when a message is stored and its sender cannot know yet.
+func (s *storm) restartASender() {
+	select {
+	case l := <-s.arrivals:
+		if l.upward {
+			s.restartAgent(int(l.agent[len(l.agent)-1] - '0'))
+		} else {
+			s.restartGateway()
+		}
+	case <-time.After(2 * time.Second):
 	}
 }
 

@@ -125,6 +125,10 @@ func (s *storm) handler(agent string, upward bool) holdfast.Handler {
 		if upward {
 			from.agent = m.Agent
 		}
+		select {
+		case s.arrivals <- from:
+		default:
+		}
 		var n int
 		_, _ = fmt.Sscan(string(m.Body), &n)
 		l := &s.ledger
