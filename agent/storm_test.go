@@ -47,9 +47,12 @@ type storm struct {
 }
 
 func TestThePromisesHoldInAStorm(t *testing.T) {
+	anyFailed := t.Failed
 	for seed := *firstSeed; seed < *firstSeed+*stormSeeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); anyFailed() {
+				t.Skip("one failing seed is enough")
+			}
 			r := rand.New(rand.NewPCG(seed, 0))
 			paths := make([]simnet.Options, stormEdges)
 			for i := range paths {

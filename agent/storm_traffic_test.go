@@ -15,7 +15,11 @@ import (
 	"github.com/holdfast/holdfast"
 )
 
-const stormTopic = "storm"
+const (
+	stormTopic = "storm"
+	// A stream that takes longer than this is stuck.
+	streamLimit = 5 * time.Minute
+)
 
 // A lane is one agent's messages in one direction.
 type lane struct {
@@ -50,18 +54,21 @@ func (s *storm) runStreams(ctx context.Context, r *rand.Rand, i int, upward bool
 		h, g, before := s.ends(i)
 		var conn net.Conn
 		var err error
+		dialling, cancel := context.WithTimeout(s.t.Context(), streamLimit)
 		if upward {
-			conn, err = h.Dial(s.t.Context(), "echo")
+			conn, err = h.Dial(dialling, "echo")
 		} else {
-			conn, err = g.Dial(s.t.Context(), stormAgent(i), "echo")
+			conn, err = g.Dial(dialling, stormAgent(i), "echo")
 		}
+		cancel()
 		if err == nil {
 			err = s.echo(conn, r)
-		} else if holdfast.ReasonOf(err) == holdfast.Offline {
+		} else if !upward && holdfast.ReasonOf(err) == holdfast.Offline {
 			continue
 		}
 		_, _, after := s.ends(i)
-		if restarted := after != before || after%2 == 1; err != nil && (!restarted || holdfast.ReasonOf(err) == holdfast.Protocol) {
+		restarted, reason := after != before || after%2 == 1, holdfast.ReasonOf(err)
+		if err != nil && (!restarted || reason == holdfast.Protocol || reason == "") {
 			s.t.Errorf("a stream of %s failed (upward: %v): %v", stormAgent(i), upward, err)
 			return
 		}
@@ -72,6 +79,7 @@ func (s *storm) echo(conn net.Conn, r *rand.Rand) error {
 	sent := make([]byte, 1+r.IntN(1<<r.IntN(18)))
 	_, _ = rand.NewChaCha8([32]byte{byte(r.Uint32()), byte(r.Uint32())}).Read(sent)
 	part, gap := 1+len(sent)/(1+r.IntN(20)), time.Duration(r.IntN(1000))*time.Millisecond
+	_ = conn.SetDeadline(time.Now().Add(streamLimit))
 	var writer sync.WaitGroup
 	defer writer.Wait()
 	defer conn.Close()

@@ -48,7 +48,7 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 			broken := rig.File(t, "broken.go", strings.Replace(string(source), c.right, c.wrong, 1))
 			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
 			storm := exec.CommandContext(t.Context(), "go", "test", "../agent", "-overlay", rig.File(t, "overlay.json", string(overlay)),
-				"-vet=off", "-failfast", "-run", "InAStorm", "-storms", "100")
+				"-vet=off", "-run", "InAStorm", "-storms", "100")
 			out, _ := storm.CombinedOutput()
 			caught := regexp.MustCompile(`FAIL: TestThePromisesHoldInAStorm/seed.*\n.*`).Find(out)
 			if caught == nil {
