@@ -153,13 +153,17 @@ func (g *Gateway) unlessAway(err error) error {
 	return err
 }
 
-// lead publishes DNS and sends alerts, at one gateway at a time. One that is set up
-// for neither leaves the lease to those that are.
+// lead runs Config.Lead at one gateway at a time. One that has no such work
+// leaves the lease to those that have.
 func (g *Gateway) lead() {
+	if g.cfg.Lead == nil {
+		return
+	}
+	work := func(ctx context.Context) { g.cfg.Lead(monitor.Leading(ctx, g.monitor, g.inst.Store())) }
 	if g.cluster == nil {
-		g.followMonitor(g.ctx)
-	} else if len(g.cfg.Followers) > 0 {
-		g.cluster.Lead(g.ctx, g.followMonitor)
+		work(g.ctx)
+	} else {
+		g.cluster.Lead(g.ctx, work)
 	}
 }
 

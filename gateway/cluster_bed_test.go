@@ -19,7 +19,6 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/internal/installation"
-	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/store"
@@ -87,7 +86,7 @@ func (tr *trio) start(name, first, socket, database string) *member {
 	m.Gateway, err = Open(Config{
 		Dir: dir, PeerListen: "127.0.0.1:0", Drain: time.Hour,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)).With("at", name),
-		Followers: []monitor.Follower{func(ctx context.Context, _ *monitor.Monitor, _ *store.Gateway) {
+		Lead: func(ctx context.Context) {
 			if tr.leaders.Add(1) > 1 {
 				t.Error("two gateways have the lease")
 			}
@@ -95,7 +94,7 @@ func (tr *trio) start(name, first, socket, database string) *member {
 			<-ctx.Done()
 			m.leads.Store(false)
 			tr.leaders.Add(-1)
-		}},
+		},
 	})
 	succeed(t, err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")

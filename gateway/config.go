@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/edgedial"
-	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/names"
 )
 
@@ -50,15 +49,17 @@ type Config struct {
 	Resolver edgedial.Resolver
 	// Dial connects to an edge to probe it. Nil means a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// Followers is for the holdfast command, and no part of the stable API. It
-	// brings DNS providers and alerts, whose libraries other programs are spared.
-	Followers []monitor.Follower
 
 	// PeerListen is where to listen for other gateways on the same PostgreSQL
 	// database. PeerAddress is the HOST:PORT at which they reach this one. It
 	// defaults to PeerListen or, if that names no host, to the address from which
 	// the database sees this gateway come.
 	PeerListen, PeerAddress string
+	// Lead, if set, is work that one gateway does for all, from the first Serve on.
+	// Those on a database that have a Lead share one lease, so give them the same
+	// work. It should run until ctx ends, as it does when the lease is lost or the
+	// gateway stops, and it is called again if the lease comes back.
+	Lead func(ctx context.Context)
 
 	// Admin, if set, is an address on which to serve metrics, health, the
 	// dashboard and the admin API. Their token is in the file admin.token in Dir.

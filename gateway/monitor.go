@@ -42,16 +42,6 @@ func (g *Gateway) prepareMonitor() {
 	control.Handle(g.control, control.CheckEdge, g.checkEdge)
 }
 
-// followMonitor publishes DNS and sends alerts until ctx ends. It may be called
-// again afterwards.
-func (g *Gateway) followMonitor(ctx context.Context) {
-	var followers sync.WaitGroup
-	for _, follow := range g.cfg.Followers {
-		followers.Go(func() { follow(ctx, g.monitor, g.inst.Store()) })
-	}
-	followers.Wait()
-}
-
 func (g *Gateway) checkEdge(ctx context.Context, name string) ([]monitor.Trace, error) {
 	if err := g.reloadEdges(ctx); err != nil {
 		return nil, err

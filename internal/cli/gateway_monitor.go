@@ -60,22 +60,24 @@ func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) error {
 	defer in.Close()
 
 	log := cfg.Logger
+	var followers []monitor.Follower
 	if f.DNS != "" {
 		provider, err := f.provider(ctx)
 		if err != nil {
 			return err
 		}
 		f.warnOfOtherZone(in, log)
-		cfg.Followers = append(cfg.Followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
+		followers = append(followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
 			publish.Run(ctx, publish.Config{Monitor: m, Ledger: db, Provider: provider, Zones: f.DNSZone, DryRun: f.DNSDryRun, Logger: log})
 		})
 	}
 	channels, err := f.channels(ctx, in)
 	for _, channel := range channels {
-		cfg.Followers = append(cfg.Followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
+		followers = append(followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
 			alert.Run(ctx, alert.Config{Snapshot: m.Snapshot, Ledger: db, Channel: channel, Logger: log})
 		})
 	}
+	cfg.Lead = monitor.Lead(followers)
 	return err
 }
 

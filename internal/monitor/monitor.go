@@ -57,10 +57,6 @@ type Config struct {
 	Logger   *slog.Logger     // nil discards
 }
 
-// A Follower acts on a monitor's snapshots until ctx ends. It keeps whatever it
-// must remember in the database, and so can be started again, on any gateway.
-type Follower func(ctx context.Context, m *Monitor, db *store.Gateway)
-
 // A Monitor is safe for concurrent use.
 type Monitor struct {
 	cfg   Config
