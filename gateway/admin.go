@@ -2,16 +2,15 @@ package gateway
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
-	"net/netip"
 	"path/filepath"
 	"strings"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/atomicfile"
 	"github.com/holdfast/holdfast/internal/textfile"
@@ -36,7 +35,7 @@ func (g *Gateway) startAdmin() error {
 	if err != nil {
 		return err
 	}
-	server.Handle("GET /api/v1/connections/{source}", http.HandlerFunc(g.serveConnection))
+	server.Handle("GET /api/v1/connections/{source}", endpoint(http.StatusOK, g.getConnection))
 	g.mountMessages(server)
 	g.mountDashboard(server)
 	g.admin = server
@@ -80,30 +79,32 @@ func (g *Gateway) ready() error {
 	return nil
 }
 
-// serveConnection tells a back end whose connection it has from an address.
-func (g *Gateway) serveConnection(w http.ResponseWriter, r *http.Request) {
-	source, err := netip.ParseAddrPort(r.PathValue("source"))
-	if err != nil {
-		http.Error(w, "the path must end in the connection's source, as IP:PORT", http.StatusBadRequest)
-		return
+// endpoint replies in JSON: with that status and what answer returns, or with
+// its failure.
+func endpoint[T any](status int, answer func(*http.Request) (T, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if reply, err := answer(r); err != nil {
+			admin.Fail(w, statusOf(holdfast.ReasonOf(err)), holdfast.ReasonOf(err), err)
+		} else {
+			admin.Reply(w, status, reply)
+		}
+	})
+}
+
+func statusOf(reason holdfast.Reason) int {
+	switch reason {
+	case holdfast.Invalid:
+		return http.StatusBadRequest
+	case holdfast.UnknownAgent, holdfast.UnknownMessage, unknownConnection:
+		return http.StatusNotFound
+	case ambiguous:
+		return http.StatusConflict
+	case holdfast.Revoked:
+		return http.StatusGone
+	case holdfast.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case holdfast.Quota:
+		return http.StatusInsufficientStorage
 	}
-	found := g.inner.find(netip.AddrPortFrom(source.Addr().Unmap(), source.Port()), r.URL.Query().Get("service"))
-	if len(found) == 0 {
-		http.Error(w, "no open connection has that source", http.StatusNotFound)
-		return
-	}
-	if len(found) > 1 {
-		http.Error(w, "connections to several services have that source; add ?service=NAME", http.StatusConflict)
-		return
-	}
-	peer := found[0].peer
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(struct { // the client may be gone
-		Agent    string         `json:"agent"`
-		Tenant   string         `json:"tenant"`
-		Service  string         `json:"service"`
-		Claimed  netip.AddrPort `json:"claimed"`
-		Measured netip.AddrPort `json:"measured"`
-		JA4      string         `json:"ja4"`
-	}{peer.Agent, peer.Tenant, found[0].service, peer.Claimed, peer.Measured, peer.JA4})
+	return http.StatusServiceUnavailable
 }

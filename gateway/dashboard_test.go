@@ -44,6 +44,18 @@ func TestTheAPIHasJustTheRoutesThatAreDescribed(t *testing.T) {
 	}
 }
 
+func TestALookUpOfAConnectionFailsAsDescribed(t *testing.T) {
+	_, api := openWithAdmin(t)
+	for source, want := range map[string]struct {
+		status int
+		reason string
+	}{"nonsense": {http.StatusBadRequest, "invalid"}, "127.0.0.1:1": {http.StatusNotFound, "unknown_connection"}} {
+		if got := api.Call("GET", "connections/"+source, "", want.status); !strings.Contains(got, `"reason":"`+want.reason+`"`) {
+			t.Errorf("%s gave %s", source, got)
+		}
+	}
+}
+
 // BenchmarkAgentSearch compares a search of 10,000 enrolled agents with the
 // reading of them all, which searches share.
 func BenchmarkAgentSearch(b *testing.B) {

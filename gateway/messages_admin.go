@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -17,29 +16,27 @@ import (
 )
 
 func (g *Gateway) mountMessages(server *admin.Server) {
-	server.Handle("POST /api/v1/agents/{agent}/messages/{topic}", http.HandlerFunc(g.serveSend))
-	server.Handle("GET /api/v1/messages/{id}", http.HandlerFunc(g.serveFate))
+	server.Handle("POST /api/v1/agents/{agent}/messages/{topic}", endpoint(http.StatusAccepted, g.postMessage))
+	server.Handle("GET /api/v1/messages/{id}", endpoint(http.StatusOK, g.getFate))
 }
 
 type messageReply struct {
-	ID     string          `json:"id,omitempty"`
-	Fate   holdfast.Fate   `json:"fate,omitempty"`
-	Reason holdfast.Reason `json:"reason,omitempty"`
-	Error  string          `json:"error,omitempty"`
+	ID   string        `json:"id"`
+	Fate holdfast.Fate `json:"fate,omitempty"`
 }
 
-func (g *Gateway) serveSend(w http.ResponseWriter, r *http.Request) {
-	var reply messageReply
+func (g *Gateway) postMessage(r *http.Request) (messageReply, error) {
 	m, err := messageOf(r)
-	if err == nil {
-		reply.ID, err = g.Send(r.Context(), m)
+	if err != nil {
+		return messageReply{}, err
 	}
-	reply.write(w, http.StatusAccepted, err)
+	id, err := g.Send(r.Context(), m)
+	return messageReply{ID: id}, err
 }
 
-func (g *Gateway) serveFate(w http.ResponseWriter, r *http.Request) {
+func (g *Gateway) getFate(r *http.Request) (messageReply, error) {
 	fate, err := g.Fate(r.Context(), r.PathValue("id"))
-	messageReply{ID: r.PathValue("id"), Fate: fate}.write(w, http.StatusOK, err)
+	return messageReply{ID: r.PathValue("id"), Fate: fate}, err
 }
 
 // messageOf refuses what it does not understand: a misspelt key or TTL that was
@@ -71,32 +68,6 @@ func messageOf(r *http.Request) (m holdfast.Message, err error) {
 		return m, invalid("the body is incomplete: %v", err)
 	}
 	return m, nil
-}
-
-func (reply messageReply) write(w http.ResponseWriter, status int, err error) {
-	if err != nil {
-		reply = messageReply{Reason: holdfast.ReasonOf(err), Error: err.Error()}
-		status = statusOf(reply.Reason)
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(reply) // the client may be gone
-}
-
-func statusOf(reason holdfast.Reason) int {
-	switch reason {
-	case holdfast.Invalid:
-		return http.StatusBadRequest
-	case holdfast.UnknownAgent, holdfast.UnknownMessage:
-		return http.StatusNotFound
-	case holdfast.Revoked:
-		return http.StatusGone
-	case holdfast.TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case holdfast.Quota:
-		return http.StatusInsufficientStorage
-	}
-	return http.StatusServiceUnavailable
 }
 
 type messageCollector struct {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/monitor"
 )
 
@@ -42,16 +43,12 @@ func (d *dashboard) mountAPI(s Server) {
 func endpoint[T any](answer func(*http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		reply, err := answer(r)
-		if err == nil {
-			_ = json.NewEncoder(w).Encode(reply) // the client may be gone
-			return
+		if reply, err := answer(r); err != nil {
+			status, reason := classify(err)
+			admin.Fail(w, status, reason, err)
+		} else {
+			admin.Reply(w, http.StatusOK, reply)
 		}
-		status, reason := classify(err)
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(map[string]string{"reason": string(reason), "error": err.Error()})
 	})
 }
 

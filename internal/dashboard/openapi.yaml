@@ -277,14 +277,10 @@ paths:
                   claimed: {type: string}
                   measured: {type: string}
                   ja4: {type: string}
-        "400":
-          description: The source is not IP:PORT.
-          content: &text
-            text/plain:
-              schema: {type: string}
+        "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
-        "404": {description: No open connection has that source., content: *text}
-        "409": {description: Connections to several services have it. Name one., content: *text}
+        "404": {description: "`unknown_connection`: no open connection has that source.", content: *failure}
+        "409": {description: "`ambiguous`: connections to several services have it. Name one.", content: *failure}
 
 components:
   securitySchemes:
@@ -303,7 +299,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Edge"}
-    NoToken: {description: The token is missing or wrong., content: *text}
+    NoToken:
+      description: The token is missing or wrong.
+      content:
+        text/plain:
+          schema: {type: string}
     Invalid: {description: "`invalid`: the request is malformed.", content: *failure}
     Unknown: {description: "`unknown_edge`, `unknown_route`, `unknown_agent` or `unknown_message`.", content: *failure}
     Unavailable: {description: The gateway cannot answer just now. Try again., content: *failure}
