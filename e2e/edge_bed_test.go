@@ -57,6 +57,12 @@ func (e *loneEdge) get(path string) (int, string) {
 	return resp.StatusCode, string(body)
 }
 
+// number returns the label by which metrics know an origin.
+func (e *loneEdge) number(origin string) string {
+	e.t.Helper()
+	return e.WaitLog(`"origin added" origin=` + regexp.QuoteMeta(origin) + ` number=(\d+)\n`)[1]
+}
+
 // metric returns the series holdfast_edge_ followed by the formatted text.
 func (e *loneEdge) metric(format string, args ...any) float64 {
 	e.t.Helper()

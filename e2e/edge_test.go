@@ -48,8 +48,8 @@ func TestEdgeResetsTheClientsOfAFrozenOriginUnlessToldNotTo(t *testing.T) {
 		t.Errorf("the reset came after %v", took)
 	}
 	on.wantMetric(1, `resets_total{trigger="unhealthy"}`)
-	on.wantMetric(0, `origin_up{origin=%q}`, addrs[victim])
-	off.waitMetric(5, `origin_check_failures_total{origin=%q}`, addrs[victim])
+	on.wantMetric(0, `origin_up{origin=%q}`, on.number(addrs[victim]))
+	off.waitMetric(5, `origin_check_failures_total{origin=%q}`, off.number(addrs[victim]))
 	for _, e := range []*loneEdge{on, off} {
 		if e.connect().origin == victim {
 			t.Error("the next connection went to the frozen origin")
@@ -124,7 +124,7 @@ func TestEdgeResetsTheClientsOfARemovedOriginUnlessToldNotTo(t *testing.T) {
 	kept.wantEcho()
 	on.wantMetric(1, `resets_total{trigger="removed"}`)
 	off.wantMetric(0, `resets_total{trigger="removed"}`)
-	off.wantMetric(1, `origin_draining{origin=%q}`, a)
+	off.wantMetric(1, `origin_draining{origin=%q}`, off.number(a))
 }
 
 func TestEdgeReloadTouchesNoOtherFlowAndRefusesABadFile(t *testing.T) {
@@ -146,8 +146,8 @@ func TestEdgeReloadTouchesNoOtherFlowAndRefusesABadFile(t *testing.T) {
 		}
 	}
 	reloadEdge(e, path, fmt.Sprintf("origin = [%q, %q]\nmax-per-source = 1", b, a), "need a restart")
-	e.wantMetric(1, `origin_up{origin=%q}`, b)
-	e.wantMetric(0, `origin_draining{origin=%q}`, a)
+	e.wantMetric(1, `origin_up{origin=%q}`, e.number(b))
+	e.wantMetric(0, `origin_draining{origin=%q}`, e.number(a))
 	c.wantEcho()
 }
 
@@ -221,8 +221,19 @@ func TestEdgeChecksAreSilentAtTheOrigin(t *testing.T) {
 	flags := []string{"--origin", origin, "--check-interval", "500ms"}
 	byTLS, byTCP := startLoneEdge(t, nil, flags...), startLoneEdge(t, nil, append(flags, "--check", "tcp")...)
 	rig.Eventually(t, "checks", func() bool { return gate.Stats().Probes >= 4 && gate.Stats().Empty >= 4 })
-	byTLS.wantMetric(1, `origin_up{origin=%q}`, origin)
-	byTCP.wantMetric(1, `origin_up{origin=%q}`, origin)
+	byTLS.wantMetric(1, `origin_up{origin=%q}`, byTLS.number(origin))
+	byTCP.wantMetric(1, `origin_up{origin=%q}`, byTCP.number(origin))
+}
+
+func TestEdgeShowsStrangersNoAddressOfItsOrigin(t *testing.T) {
+	t.Parallel()
+	e := startLoneEdge(t, nil, "--origin", startGreeter(t, "a"))
+	e.wantMetric(1, `origin_up{origin="1"}`)
+	for _, path := range []string{"/metrics", "/healthz", "/readyz"} {
+		if _, page := e.get(path); strings.Contains(page, "127.0.0.1") {
+			t.Errorf("%s has the address:\n%s", path, page)
+		}
+	}
 }
 
 func TestEdgeChecksHonourThePin(t *testing.T) {
@@ -236,7 +247,7 @@ func TestEdgeChecksHonourThePin(t *testing.T) {
 	}
 	right := start(rig.Holdfast(t, "pin", "--dir", dir).Output())
 	start(pin.Pin{1}.String()).WaitLog(`"origin down".*pinned`)
-	right.wantMetric(1, `origin_up{origin=%q}`, origin)
+	right.wantMetric(1, `origin_up{origin=%q}`, right.number(origin))
 }
 
 func TestEdgeManualsHAProxyConfigurationPassesItsChecks(t *testing.T) {
@@ -337,7 +348,7 @@ func TestEdgeShedsWhenSourcePortsRunOutAndEachBindAddsMore(t *testing.T) {
 			}
 			wantCalmShedding(e, client, edge.Addr(443), clients)
 			e.waitMetric(21, `refused_total{reason="source_ports"}`)
-			e.wantMetric(0, `origin_connect_failures_total{origin=%q}`, origin.Addr(7443))
+			e.wantMetric(0, `origin_connect_failures_total{origin=%q}`, e.number(origin.Addr(7443)))
 		})
 	}
 }
@@ -361,7 +372,7 @@ func TestEdgeJoinsIPv4AndIPv6AndFollowsItsOriginsName(t *testing.T) {
 	wantPath(edge.V6)
 	dns.Set("gateway.example", origin.V4)
 	e.WaitLog(`"origin removed"`)
-	e.waitMetric(1, `origin_draining{origin=%q}`, origin.Addr6(7443))
+	e.waitMetric(1, `origin_draining{origin=%q}`, e.number(origin.Addr6(7443)))
 	wantPath(edge.V4)
 }
 

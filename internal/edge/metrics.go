@@ -1,8 +1,13 @@
 package edge
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"strconv"
 
-// Collector returns [Edge.Stats] as Prometheus metrics.
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Collector returns [Edge.Stats] as Prometheus metrics. They need no token, so
+// they show no address of an origin.
 func (e *Edge) Collector() prometheus.Collector { return collector{e} }
 
 type collector struct{ edge *Edge }
@@ -50,12 +55,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	bytes(float64(s.ClientBytes), "client")
 	bytes(float64(s.OriginBytes), "origin")
 	for _, o := range s.Origins {
-		addr := o.Addr.String()
-		up(oneIf(o.Healthy), addr)
-		draining(oneIf(o.Removed), addr)
-		flows(float64(o.Connections), addr)
-		connectFailures(float64(o.ConnectFailures), addr)
-		checkFailures(float64(o.CheckFailures), addr)
+		number := strconv.Itoa(o.Number)
+		up(oneIf(o.Healthy), number)
+		draining(oneIf(o.Removed), number)
+		flows(float64(o.Connections), number)
+		connectFailures(float64(o.ConnectFailures), number)
+		checkFailures(float64(o.CheckFailures), number)
 	}
 }
 

@@ -12,9 +12,10 @@ import (
 
 // An origin is one address that flows are forwarded to.
 type origin struct {
-	addr  netip.AddrPort
-	binds []netip.Addr
-	seed  uint64
+	number int // see [OriginStats.Number]
+	addr   netip.AddrPort
+	binds  []netip.Addr
+	seed   uint64
 
 	down    atomic.Bool               // new flows go elsewhere if they can
 	dead    atomic.Bool               // down, and past the benefit of the doubt

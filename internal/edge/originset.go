@@ -41,6 +41,7 @@ type originSet struct {
 	targets []target
 	names   map[string]*name
 	checks  map[*origin]context.CancelFunc
+	added   int // origins so far
 	workers sync.WaitGroup
 }
 
@@ -193,8 +194,10 @@ func (s *originSet) publish(addrs []netip.AddrPort) {
 			}
 		} else {
 			o = newOrigin(addr, s.cfg.bindsFor(addr.Addr()))
+			s.added++
+			o.number = s.added
 			s.startChecks(o)
-			s.log.Info("origin added", "origin", addr)
+			s.log.Info("origin added", "origin", addr, "number", o.number)
 		}
 		next.active = append(next.active, o)
 	}

@@ -69,6 +69,9 @@ type Stats struct {
 
 // OriginStats describes one address of an origin.
 type OriginStats struct {
+	// Number counts from 1 in the order that origins were added. It stands for
+	// Addr wherever a stranger may look.
+	Number          int
 	Addr            netip.AddrPort
 	Healthy         bool
 	Removed         bool // listed until its last flow ends
@@ -92,6 +95,7 @@ func (e *Edge) Stats() Stats {
 	}
 	for _, o := range e.origins.table().all {
 		s.Origins = append(s.Origins, OriginStats{
+			Number:          o.number,
 			Addr:            o.addr,
 			Healthy:         !o.down.Load(),
 			Removed:         o.removed.Load() != nil,
