@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/probe"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/verdict"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -29,6 +31,7 @@ type edge struct {
 	report  Report
 	turn    int // counts its assignments
 
+	reached time.Time // when anyone's probe last went through it
 	vouched time.Time // when the gateway's probe last arrived through it with a header
 	tried   time.Time // when it was last probed because a report did not count
 	pin     pin.Pin   // as last reported and saved
@@ -65,12 +68,22 @@ func (e *edge) sumUp(results []witness.Result) (sum witness.Result, ok bool) {
 // record adds a witness's probe of e.
 func (m *Monitor) record(e *edge, by string, r witness.Result, now time.Time) Sample {
 	last := e.seenBy[by]
-	if now.Sub(last.At) > m.pace.horizon() {
+	if now.Sub(last.At) > m.pace.horizon() || m.lagsBehind(e, r, now) {
 		last.Failures = 0
+	}
+	if r.Failure == "" {
+		e.reached = now
 	}
 	sample := sampleOf(r, now)
 	e.seenBy[by] = Sight{Sample: sample, Failures: last.Failures.After(r.Failure == "")}
 	return sample
+}
+
+// lagsBehind reports whether a failure may only mean that e's health checks have
+// yet to notice the gateway's return.
+func (m *Monitor) lagsBehind(e *edge, r witness.Result, now time.Time) bool {
+	return now.Sub(m.returned) < catchUp && e.reached.Before(m.returned) && !e.State.Bad() &&
+		strings.HasPrefix(r.Failure, string(probe.Handshake))
 }
 
 func sampleOf(r witness.Result, now time.Time) Sample {
@@ -81,16 +94,28 @@ func sampleOf(r witness.Result, now time.Time) Sample {
 	}
 }
 
-// touch notes that the gateway is in contact with an edge.
+// touch notes that the gateway is in contact with an edge. If it was cut off, the
+// probes that it has failed meanwhile say nothing against the others.
 func (m *Monitor) touch(now time.Time) {
 	m.settling(now)
+	if m.cutOff(now) {
+		m.returned = now
+		for _, e := range m.edges {
+			if sight := e.seenBy[verdict.Gateway]; sight.Failures > 1 {
+				sight.Failures = 1 // zero would say that it reaches the edge
+				e.seenBy[verdict.Gateway] = sight
+			}
+		}
+	}
 	m.contact = now
 }
+
+func (m *Monitor) cutOff(now time.Time) bool { return now.Sub(m.contact) > m.pace.rounds(1) }
 
 // settling reports whether the gateway is cut off, or was until lately. It
 // notices that before any evidence is old enough to lapse.
 func (m *Monitor) settling(now time.Time) bool {
-	if now.Sub(m.contact) > m.pace.rounds(1) {
+	if m.cutOff(now) {
 		m.settled = now.Add(m.pace.settling())
 		for _, e := range m.edges {
 			e.before = e.Verdict

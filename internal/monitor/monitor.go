@@ -74,6 +74,7 @@ type Monitor struct {
 	// contact is when an edge was last heard from or reached. After a long gap
 	// the gateway itself was away, and verdicts settle afresh until settled.
 	contact, settled time.Time
+	returned         time.Time                // when the last such gap ended
 	doubts           map[netip.Addr]time.Time // when a source last sent traffic with no header
 	lookups          map[string]Lookup        // by route
 	publications     map[string]Publication   // by route

@@ -135,6 +135,44 @@ func TestAGatewayThatIsCutOffChangesNoRotation(t *testing.T) {
 	})
 }
 
+// Where no edge reports, the gateway's vote alone would remove one.
+func TestTheLastEdgeToAnswerAfterAnOutageIsNotBlamed(t *testing.T) {
+	bubble(t, "a b", func(t *testing.T, w *world) {
+		w.stopWitness["a"]()
+		w.stopWitness["b"]()
+		w.within(time.Minute, "no_data no_data")
+		w.cut("gateway", "a", true)
+		w.cut("gateway", "b", true)
+		w.within(voteTime, "disputed disputed")
+
+		w.cut("gateway", "a", false)
+		w.within(roundTime, "no_data no_data")
+		w.stays(DefaultInterval, "no_data no_data")
+		w.within(voteTime, "no_data (unreachable)")
+	})
+}
+
+func TestAProxyHasTimeToNoticeTheGatewaysReturn(t *testing.T) {
+	bubble(t, "a b", func(t *testing.T, w *world) {
+		w.stopGateway()
+		w.stopWitness["a"]()
+		w.stopWitness["b"]()
+		w.setProxy(address("b"), proxy{})
+		w.startGateway()
+		time.Sleep(time.Second)
+		turnedAway := witness.Result{Addr: address("b"), Failure: "handshake: connection closed"}
+		for _, want := range []verdict.Run{1, verdict.VoteRun} {
+			for range verdict.VoteRun {
+				w.accept(ip("a"), &witness.Report{Mesh: []witness.Result{turnedAway}}, time.Now())
+			}
+			if got := w.judge().Witnesses[1].Sees["b"].Failures; got != want {
+				t.Errorf("%d failures counted, want %d", got, want)
+			}
+			time.Sleep(catchUp)
+		}
+	})
+}
+
 func TestProbesBegunBeforeServingAreDiscarded(t *testing.T) {
 	bubble(t, "a b", func(t *testing.T, w *world) {
 		w.stopGateway()

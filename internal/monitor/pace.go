@@ -24,6 +24,10 @@ const (
 
 	missedReports = 3
 
+	// catchUp is how long a proxy may go on turning clients away once the gateway
+	// is back. HAProxy's default is two checks, 2 s apart.
+	catchUp = 10 * time.Second
+
 	// newFor is how long an unproven edge is probed every second, so that
 	// whoever is setting it up need not wait for a round.
 	newFor = time.Minute

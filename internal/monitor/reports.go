@@ -130,6 +130,7 @@ func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.T
 		return reply
 	}
 
+	m.touch(now)
 	// While the gateway was away, every probe failed.
 	if !m.serving.IsZero() && !began.Before(m.serving) && now.Sub(began) <= m.pace.rounds(1) {
 		m.record(from, from.Name, report.Self, now)
@@ -142,7 +143,6 @@ func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.T
 			}
 		}
 	}
-	m.touch(now)
 	from.report = Report{At: now, Software: wire.Text(report.Software, maxSoftware), Load: report.Load}
 	reply.Assignment.ServerName, reply.Assignment.Targets = from.Routes[0], m.targets(from)
 	return reply
