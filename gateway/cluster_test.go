@@ -372,7 +372,7 @@ func frozenOwnerIsGivenUp(t *testing.T, tr *trio) {
 		return err
 	}
 	wantReason(t, "a carrier for a member that does not answer", relay(), holdfast.Busy)
-	rig.Eventually(t, "the owner to be given up", func() bool { return relay() == nil })
+	rig.Eventually(t, "the owner to be given up", func() bool { return errors.Is(relay(), cluster.ErrGone) })
 }
 
 func stoppingGatewayStepsAside(t *testing.T, tr *trio) {

@@ -26,6 +26,8 @@ const (
 	// relayUnsent keeps the queue of a relayed carrier at its owner, where streams
 	// take turns.
 	relayUnsent = 128 << 10
+	// maxOwner is longer than any gateway's ID.
+	maxOwner = 64
 )
 
 // A relayRequest hands a carrier to its link's owner. The reply says whether
@@ -43,13 +45,15 @@ func (g *Gateway) relay(ctx context.Context, v *visitor, hello *wire.Hello) (rel
 	if g.cluster == nil {
 		return false, nil
 	}
-	owner := string(hello.Owner)
+	owner := string(hello.Owner[:min(len(hello.Owner), maxOwner)])
 	if owner != "" && owner != g.cluster.ID() {
-		if relayed, err = g.relayTo(ctx, owner, v, hello); relayed || err != nil {
+		if relayed, err = g.relayTo(ctx, owner, v, hello); errors.Is(err, cluster.ErrGone) {
+			return false, nil
+		} else if relayed || err != nil {
 			return relayed, err
 		}
 	}
-	if !hello.Returning || v.doubt != nil || g.concerns(v, hello) {
+	if !hello.Returning || v.doubt != nil || g.concerns(v.agent, hello) {
 		return false, nil
 	}
 	// It has lost its link, perhaps to a copy of itself. Only the gateway that has
@@ -70,7 +74,7 @@ func (g *Gateway) relayTo(ctx context.Context, owner string, v *visitor, hello *
 	taken, call, err := cluster.Start[bool](ctx, g.cluster, owner, opRelay, request)
 	switch {
 	case errors.Is(err, cluster.ErrGone):
-		return false, nil
+		return false, err
 	case err != nil: // a new link would end streams that may yet go on
 		return false, &holdfast.Error{
 			Reason: holdfast.Busy, Detail: "busy: the gateway that holds the link does not answer", RetryAfter: busyRetry + rand.N(busyRetry),
@@ -108,7 +112,8 @@ func (g *Gateway) serveRelay(ctx context.Context, request relayRequest, call *li
 	if err := wire.Unmarshal(wire.TypeHello, request.Hello, hello); err != nil {
 		return err
 	}
-	if !g.concerns(v, hello) || !g.enter() {
+	id, err := g.inst.Identify(v.tls.PeerCertificates)
+	if err != nil || !g.concerns(store.Agent{Name: id.Agent, Enrolment: id.Enrolment}, hello) || !g.enter() {
 		return control.Send(call, false)
 	}
 	defer g.tasks.Done()
@@ -122,7 +127,7 @@ func (g *Gateway) serveRelay(ctx context.Context, request relayRequest, call *li
 	defer cancel()
 	defer context.AfterFunc(g.ctx, cancel)()
 	v.spare = context.AfterFunc(ctx, func() { call.Close() })
-	err := g.authenticate(ctx, v)
+	err = g.authenticate(ctx, v)
 	if err == nil {
 		err = g.welcome(ctx, v, hello)
 	}
@@ -133,10 +138,8 @@ func (g *Gateway) serveRelay(ctx context.Context, request relayRequest, call *li
 	return nil
 }
 
-// concerns reports whether a visitor comes back to a link here, or is the copy of
-// an agent that has one.
-func (g *Gateway) concerns(v *visitor, hello *wire.Hello) bool {
-	id, err := g.inst.Identify(v.tls.PeerCertificates)
-	agent := store.Agent{Name: id.Agent, Enrolment: id.Enrolment}
-	return err == nil && (g.roster.linkOf(agent, hello.Link) != nil || hello.Returning && g.roster.heldByAnother(agent, hello))
+// concerns reports whether an agent comes back to a link here, or is the copy of
+// one that has a link here.
+func (g *Gateway) concerns(agent store.Agent, hello *wire.Hello) bool {
+	return g.roster.linkOf(agent, hello.Link) != nil || hello.Returning && g.roster.heldByAnother(agent, hello)
 }

@@ -63,6 +63,9 @@ type Node struct {
 	// candidate says that the member has work to do under the lease.
 	candidate, eldest atomic.Bool
 
+	finding   chan struct{} // admits one search at a time, and guards strangers
+	strangers []string      // the latest IDs that were searched for in vain
+
 	mu    sync.Mutex
 	peers map[string]*peer // by address
 }
@@ -71,6 +74,7 @@ type Node struct {
 func New(cfg Config) *Node {
 	n := &Node{cfg: cfg, log: logs.Limit(cfg.Logger), server: control.NewServer("the other gateway"), peers: map[string]*peer{}}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.finding = make(chan struct{}, 1)
 	n.standing.init()
 	n.placer.init()
 	control.Handle(n.server, ping, func(_ context.Context, none control.None) (control.None, error) { return none, nil })

@@ -21,6 +21,8 @@ const (
 	maxCalls = link.MaxStreams / 2
 	// failureMemory spares a crowd from waiting for the same failure in turn.
 	failureMemory = 250 * time.Millisecond
+	// maxStrangers is more than the gateways that can have gone within one outage.
+	maxStrangers = 64
 )
 
 // Why another member could not be asked.
@@ -215,10 +217,20 @@ func (n *Node) lookUp(id string) *peer {
 	return nil
 }
 
-// find also knows a member that has joined since the last beat.
+// find also knows a member that has joined since the last beat. All the agents of
+// one that has gone ask for it at once, and the database is asked only once.
 func (n *Node) find(ctx context.Context, id string) (*peer, error) {
 	if p := n.lookUp(id); p != nil {
 		return p, nil
+	}
+	select {
+	case n.finding <- struct{}{}:
+		defer func() { <-n.finding }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if slices.Contains(n.strangers, id) {
+		return nil, ErrGone
 	}
 	ctx, cancel := n.WhileDatabase(ctx)
 	defer cancel()
@@ -230,6 +242,7 @@ func (n *Node) find(ctx context.Context, id string) (*peer, error) {
 	if p := n.lookUp(id); p != nil {
 		return p, nil
 	}
+	n.strangers = append(n.strangers[max(0, len(n.strangers)-maxStrangers):], id)
 	return nil, ErrGone
 }
 

@@ -49,6 +49,11 @@ func scanAgent(row scanner) (Agent, error) {
 
 // Agent returns the agent of that name, or [ErrNotFound].
 func (g *Gateway) Agent(ctx context.Context, name string) (Agent, error) {
+	done, err := g.queueUp(ctx)
+	if err != nil {
+		return Agent{}, err
+	}
+	defer done()
 	a, err := scanAgent(g.QueryRowContext(ctx, selectAgents+` WHERE name = $1`, name))
 	return a, failed("look up agent", err)
 }

@@ -155,6 +155,11 @@ func (g *Gateway) Place(ctx context.Context, links map[string]time.Time) (lost [
 // Placement returns the ID of the gateway at which an agent's latest link began,
 // or "" if it has had none.
 func (g *Gateway) Placement(ctx context.Context, agent string) (gateway string, err error) {
+	done, err := g.queueUp(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer done()
 	err = g.QueryRowContext(ctx, `SELECT gateway FROM placements WHERE agent = $1`, agent).Scan(&gateway)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil

@@ -217,6 +217,11 @@ func (m *Mail) query(ctx context.Context, visit func(scanner) error, query strin
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		done, err := db.queueUp(ctx)
+		if err != nil {
+			return err
+		}
+		defer done()
 		rows, err := db.QueryContext(context.WithoutCancel(ctx), query, args...)
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 // OpenShared brings the PostgreSQL database behind pool up to date, and takes
 // the pool over. Any number of gateways may have it open.
 func OpenShared(ctx context.Context, pool *sql.DB) (*Gateway, error) {
-	db := &DB{DB: pool, writer: make(chan struct{}, 1), process: rand.Text()[:16]}
+	db := &DB{DB: pool, writer: make(chan struct{}, 1), crowd: make(chan struct{}, crowdReaders), process: rand.Text()[:16]}
 	err := pool.PingContext(ctx)
 	for _, schema := range []Schema{GatewaySchema, clusterSchema} {
 		if err == nil {
@@ -30,6 +30,23 @@ func OpenShared(ctx context.Context, pool *sql.DB) (*Gateway, error) {
 
 // Shared reports whether the database is PostgreSQL.
 func (db *DB) Shared() bool { return db.process != "" }
+
+// crowdReaders is how many connections may go to the reads that a whole fleet can
+// cause at once. The rest stay free for revocations, notices and commands.
+const crowdReaders = 5
+
+// queueUp waits for one of those connections.
+func (db *DB) queueUp(ctx context.Context) (done func(), err error) {
+	if db.crowd == nil {
+		return func() {}, nil
+	}
+	select {
+	case db.crowd <- struct{}{}:
+		return func() { <-db.crowd }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // isolation overrides a server's default, under which a writer might not see
 // what was committed while it waited for its turn.

@@ -24,6 +24,8 @@ type DB struct {
 	// here, not in SQLite, where each would poll and keep a connection from
 	// the readers.
 	writer chan struct{}
+	// crowd has the places of queueUp. It is nil for SQLite.
+	crowd chan struct{}
 	// path is the SQLite file, if there is one.
 	path string
 	// process names this process to others on PostgreSQL, and is empty for SQLite.

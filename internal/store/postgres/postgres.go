@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// maxConns lets six gateways, and some commands, share a server's default of 100.
-	maxConns = 14
+	// maxConns lets five gateways, and some commands, share a server's default of 100.
+	maxConns = 16
 	// idleTimeout gives the connections of a burst back.
 	idleTimeout    = time.Minute
 	connectTimeout = 5 * time.Second
