@@ -1,25 +1,31 @@
 # Debian packages that the tests run.
-PACKAGES := chromium curl dnsmasq-base haproxy iproute2 iptables knot libnginx-mod-stream \
-	microsocks nftables nginx openssh-client openssh-server postgresql python3-aiosmtpd strace tinyproxy-bin
+PACKAGES := chromium curl dnsmasq-base fish haproxy iproute2 iptables knot libnginx-mod-stream \
+	microsocks nftables nginx openssh-client openssh-server postgresql prometheus \
+	python3-aiosmtpd rpm strace systemd tinyproxy-bin zsh
 
 LINT_VERSION := 2.15.0
+NFPM_VERSION := 2.48.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 FUZZTIME ?= 10s
 STORMS ?= 2000
 SOAK ?= 15m
 BIN := $(CURDIR)/bin
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.0.0-dev)
 
 # The binaries are static. Only the race detector needs cgo.
 export CGO_ENABLED := 0
+# As for a release, so that all of these share what is compiled.
+lint cross dist packager: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test bench-edge soak lint linter tidy-check fuzz generate cross
+.PHONY: build test bench-edge soak lint linter tidy-check fuzz generate cross dist packager
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
 
 # RACE=1 turns the race detector on, in the binaries under test too.
-test:
+test: packager
 	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
 	set -e; for module in $(MODULES); do \
 		$(if $(RACE),CGO_ENABLED=1) go -C $$module test $(if $(RACE),-race) -count=1 ./...; \
@@ -82,3 +88,12 @@ cross:
 		go build -o dist/$$GOOS-$$GOARCH/ ./cmd/...; \
 		for module in $(MODULES); do go -C $$module vet ./...; done; \
 	done
+
+# Archives, deb and rpm packages and SHA256SUMS, for each of PLATFORMS.
+dist: packager
+	$(if $(filter windows/%,$(PLATFORMS)),@.ci/install zip)
+	PATH="$(BIN):$$PATH" deploy/dist "$(DIST)" $(VERSION:v%=%) $(PLATFORMS)
+
+packager:
+	@go version -m "$(BIN)/nfpm" 2>/dev/null | grep -qF v$(NFPM_VERSION) || \
+		GOBIN="$(BIN)" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)

@@ -250,19 +250,17 @@ func TestEdgeChecksHonourThePin(t *testing.T) {
 	right.wantMetric(1, `origin_up{origin=%q}`, right.number(origin))
 }
 
-func TestEdgeManualsHAProxyConfigurationPassesItsChecks(t *testing.T) {
+func TestShippedHAProxyConfigurationPassesItsChecks(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../docs/edge.md")
+	shipped, err := os.ReadFile("../deploy/haproxy.cfg")
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, config, _ := strings.Cut(string(manual), "```haproxy\n")
-	config, _, _ = strings.Cut(config, "```")
 	gate := startCheckedGate(t)
-	config = strings.NewReplacer(
+	config := strings.NewReplacer(
 		":::443 v4v6", rig.FreeAddr(t), "10.0.0.5:7443", gate.Addr().String(), "10.0.0.6:7443", rig.FreeAddr(t),
 		"maxconn 5000", "maxconn 100", "inter 2s", "inter 500ms",
-	).Replace(config)
+	).Replace(string(shipped))
 	haproxy := rig.Command(t, "haproxy", "-db", "-f", rig.File(t, "haproxy.cfg", config)).Start()
 	haproxy.WaitLog("edge/b is DOWN")
 	rig.Eventually(t, "checks", func() bool { return gate.Stats().Probes >= 4 })

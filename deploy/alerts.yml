@@ -1,0 +1,67 @@
+# Prometheus rules for the --admin ports, scraped by jobs whose names start with
+# "holdfast". The gateway itself alerts on edges that others cannot reach: see
+# docs/dns.md.
+groups:
+  - name: holdfast
+    rules:
+      - alert: HoldfastDown
+        expr: up{job=~"holdfast.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+
+      - alert: HoldfastAgentsLost
+        expr: |
+          sum(holdfast_gateway_agents_online) < 0.8 * sum(holdfast_gateway_agents_online offset 30m)
+          and sum(holdfast_gateway_agents_online offset 30m) >= 10
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Over a fifth of the agents have gone; see holdfast edges list"}
+
+      - alert: HoldfastHandshakesShed
+        expr: rate(holdfast_gateway_shed_total[5m]) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is flooded with unfinished handshakes"}
+
+      - alert: HoldfastStreamsRefused
+        expr: rate(holdfast_gateway_streams_busy_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A cap on {{ $labels.instance }} keeps refusing streams"}
+
+      - alert: HoldfastInboxFull
+        expr: rate(holdfast_gateway_message_refusals_total{reason="quota"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Messages wait on agents because an inbox on {{ $labels.instance }} is full"}
+
+      - alert: HoldfastDeadLetters
+        expr: holdfast_gateway_messages{state="dead"} > 0 or holdfast_agent_dead_letters > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has dead letters; see holdfast dead list"}
+
+      - alert: HoldfastEdgeHasNoOrigin
+        expr: max without (origin) (holdfast_edge_origin_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The edge {{ $labels.instance }} reaches no gateway"}
+
+      - alert: HoldfastEdgeNearlyFull
+        expr: holdfast_edge_connections / holdfast_edge_max_connections > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The edge {{ $labels.instance }} is near its limit of connections"}
+
+      - alert: HoldfastAgentDisconnected
+        expr: holdfast_agent_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The agent {{ $labels.instance }} is not connected; run doctor there"}
+
+      - alert: HoldfastAgentStoreFailing
+        expr: holdfast_agent_store_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "The agent {{ $labels.instance }} cannot store messages"}

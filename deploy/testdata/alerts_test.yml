@@ -1,0 +1,22 @@
+rule_files: [../alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'holdfast_edge_origin_up{instance="a",origin="1"}', values: 0x60}
+      - {series: 'holdfast_edge_origin_up{instance="a",origin="2"}', values: 1x10 0x50}
+      # A gateway restarts and the other takes its agents. Later, half of them go.
+      - {series: 'holdfast_gateway_agents_online{instance="a"}', values: 50x34 0x25}
+      - {series: 'holdfast_gateway_agents_online{instance="b"}', values: 50x34 100x14 50x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HoldfastEdgeHasNoOrigin}
+      - eval_time: 14m
+        alertname: HoldfastEdgeHasNoOrigin
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: The edge a reaches no gateway}
+      - {eval_time: 48m, alertname: HoldfastAgentsLost}
+      - eval_time: 58m
+        alertname: HoldfastAgentsLost
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Over a fifth of the agents have gone; see holdfast edges list}
