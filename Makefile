@@ -24,8 +24,9 @@ lint cross dist packager: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 build:
 	go build -trimpath -o bin/ ./cmd/...
 
-# RACE=1 turns the race detector on, in the binaries under test too.
-test: packager
+# RACE=1 turns the race detector on, in the binaries under test too. The tests in
+# deploy/ run "make dist", so what that compiles is compiled first.
+test: build packager
 	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
 	set -e; for module in $(MODULES); do \
 		$(if $(RACE),CGO_ENABLED=1) go -C $$module test $(if $(RACE),-race) -count=1 ./...; \

@@ -115,7 +115,8 @@ func TestAlertRulesFireAndNameRealMetrics(t *testing.T) {
 func TestGoInstallAndTheReadmesProgramWorkFromGit(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/holdfast/holdfast"
-	released(t, "SHA256SUMS") // which compiles all that is needed here
+	released(t, "SHA256SUMS")                 // which compiles all that is needed here
+	build(t, "..", nil, "go", "mod", "graph") // which puts every go.mod in the cache
 	repo, bin, program := t.TempDir(), t.TempDir(), t.TempDir()
 	env := []string{
 		// The module comes from repo, and all others from the cache. No step

@@ -26,12 +26,12 @@ func TestEdgeFlagsWinOverTheFileAndTheFileOverDefaults(t *testing.T) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}
 
-	want.Origins, want.Binds = []string{"10.0.0.1:7443", "gateway.example:7443"}, []netip.Addr{netip.MustParseAddr("10.0.0.9")}
+	want.Origins, want.Binds = []string{"10.0.0.1:7443", "gateway.example:7443"}, []netip.Addr{netip.MustParseAddr("10.0.0.9"), netip.IPv6Loopback()}
 	want.IdleTimeout, want.ResetIdle, want.MaxPerSource, want.MaxStalledBytes = time.Hour, false, 10000, 1<<30
 	got, err := edgeConfigOf(t, "\uFEFF"+strings.ReplaceAll(`
 		listen = ":8443"
 		origins = ["10.0.0.1:7443", " gateway.example:7443 "]
-		bind = ["10.0.0.9"]
+		bind = ["10.0.0.9", "[::1]"]
 		idle_timeout = "1h"
 		reset-idle = false
 		reset-removed = false

@@ -29,6 +29,7 @@ type entry struct {
 // quote no value, since that may be a secret.
 func parseFile(text string) (entries []entry, err error) {
 	text = strings.ReplaceAll(text, "\u00a0", " ") // as pasted from a web page
+	text = strings.ReplaceAll(text, "\r", "\n")
 	var (
 		p         unstable.Parser
 		table     []string
@@ -91,6 +92,8 @@ func hintSyntax(err error, line string) error {
 	switch {
 	case strings.Contains(line, `\`):
 		return Hint(err, backslashAdvice)
+	case strings.HasPrefix(line, "```"):
+		return Hint(err, "that line is Markdown, and can go")
 	case strings.ContainsAny(line, "“”‘’"):
 		return Hint(err, "the line has curly quotes, and needs straight ones")
 	}

@@ -3,6 +3,8 @@ package shell
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -36,6 +38,7 @@ func trace[Grammar any](p Program, args []string) *line {
 	parser := kong.Must(new(Grammar),
 		kong.Name(p.Name), kong.Description(p.Description), kong.Embed(&l.common),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.TypeMapper(reflect.TypeFor[netip.Addr](), kong.MapperFunc(decodeAddr)),
 		kong.ValueFormatter(helpWithDefault))
 	if len(args) > 0 && args[0] == "help" {
 		args = append(slices.Clone(args[1:]), "--help")

@@ -3,8 +3,12 @@ package shell
 import (
 	"fmt"
 	"net"
+	"net/netip"
+	"reflect"
 	"strconv"
 	"strings"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/holdfast/holdfast/internal/names"
 )
@@ -56,6 +60,21 @@ func (a *ListenAddr) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not an address to listen on, such as :7443 or 127.0.0.1:7443", text)
 	}
 	*a = ListenAddr(text)
+	return nil
+}
+
+// decodeAddr takes an IP address, which may be in the brackets that it needs
+// before a port.
+func decodeAddr(ctx *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("address", &text); err != nil {
+		return err
+	}
+	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"))
+	if err != nil {
+		return fmt.Errorf("%q is not an IP address", text)
+	}
+	target.Set(reflect.ValueOf(addr))
 	return nil
 }
 

@@ -93,7 +93,7 @@ func TestFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune("\uFEFF" + file)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	for _, saved := range []string{file, "\uFEFF" + file, string(wide), string(wide[2:])} {
+	for _, saved := range []string{file, strings.ReplaceAll(file, "\n", ""), "\uFEFF" + file, string(wide), string(wide[2:])} {
 		if got, err := settle(t, "serve", nil, saved); err != nil || got.Serve.Dir != `C:\temp\new` || got.Serve.IdleTime != 2*time.Minute {
 			t.Errorf("%q: got %+v, %v", saved, got.Serve, err)
 		}
@@ -119,6 +119,7 @@ var badLines = map[string]string{
 	"token = 'a'\ntoken-file = 'b'": "can't be used together",
 	"token = hf1_secret":            "with quotes",
 	"listen = “:1”":                 "curly quotes",
+	"```toml":                       "Markdown",
 	"listen =":                      "line 2",
 	"expose = [\n":                  "line ",
 	`token-file = "C:\Users"`:       "single quotes",
@@ -161,7 +162,7 @@ func FuzzFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		entries, err := parseFile(text)
 		for _, e := range entries {
-			if e.line < 1 || e.line > strings.Count(text, "\n")+1 {
+			if e.line < 1 || e.line > strings.Count(text, "\n")+strings.Count(text, "\r")+1 {
 				t.Errorf("%+v is on no line", e)
 			}
 		}
