@@ -1,8 +1,6 @@
 package monitor
 
 import (
-	"context"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -93,12 +91,14 @@ func Stopped(registered []store.Edge) *Snapshot {
 
 func (m *Monitor) logChanges(before, after *Snapshot) {
 	for _, e := range after.Edges {
-		if was, ok := before.Edge(e.Name); ok && was.State != e.State {
-			level := slog.LevelWarn
-			if e.State == verdict.Healthy || e.State == verdict.Draining {
-				level = slog.LevelInfo
-			}
-			m.log.Log(context.Background(), level, "edge changed state", "edge", e.Name, "state", e.State, "detail", e.Detail)
+		was, ok := before.Edge(e.Name)
+		if !ok || was.State == e.State {
+			continue
+		}
+		// Warnings are rationed, and the record of states must be whole.
+		m.log.Info("edge changed state", "edge", e.Name, "state", e.State, "detail", e.Detail)
+		if e.State.Bad() && !was.State.Bad() {
+			m.log.Warn("edge has failed", "edge", e.Name, "state", e.State, "advice", e.Advice)
 		}
 	}
 	if !after.Ready {
@@ -109,7 +109,9 @@ func (m *Monitor) logChanges(before, after *Snapshot) {
 		if i := slices.IndexFunc(before.Routes, func(old Route) bool { return old.Name == r.Name }); i >= 0 && before.Ready {
 			was = before.Routes[i]
 		}
-		if !slices.Equal(was.Rotation, r.Rotation) {
+		if !before.Ready {
+			m.log.Info("starting with a rotation", "route", r.Name, "rotation", r.Rotation)
+		} else if !slices.Equal(was.Rotation, r.Rotation) {
 			m.log.Info("rotation changed", "route", r.Name, "rotation", r.Rotation)
 		}
 		if r.Warning != "" && r.Warning != was.Warning {

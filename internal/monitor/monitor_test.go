@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -308,6 +309,22 @@ func TestDriftSaysWhatToChange(t *testing.T) {
 			t.Errorf("with no answer: %q, %+v", got, drift)
 		}
 	})
+}
+
+func TestTheLogHasEveryChangeAndNoOther(t *testing.T) {
+	var log strings.Builder
+	m := New(Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	routes := []Route{{Name: route, Rotation: []netip.Addr{ip("a")}}}
+	before, after := &Snapshot{Routes: routes}, &Snapshot{Routes: routes, Ready: true}
+	for i := range 20 {
+		e := store.Edge{Name: fmt.Sprint(i)}
+		before.Edges = append(before.Edges, Edge{Edge: e, Verdict: verdict.Verdict{State: verdict.Healthy}})
+		after.Edges = append(after.Edges, Edge{Edge: e, Verdict: verdict.Verdict{State: verdict.Down}})
+	}
+	m.logChanges(before, after)
+	if got := log.String(); strings.Count(got, "edge changed state") != 20 || !strings.Contains(got, "WARN") || strings.Contains(got, "rotation changed") {
+		t.Errorf("the log is:\n%s", got)
+	}
 }
 
 func TestALargeMeshStaysWithinItsBudget(t *testing.T) {
