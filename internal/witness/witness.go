@@ -9,11 +9,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/logs"
@@ -201,10 +203,13 @@ func (w *witness) exchange(ctx context.Context, origin string, report *Report, b
 func (w *witness) logStatus(reply Reply, err error) {
 	status := "counted" + reply.Refusal
 	if err != nil {
-		status = "failed"
+		status = cause(err)
 	}
 	switch {
 	case status == w.status:
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		w.Logger.Warn("cannot report to the gateway", "err", err,
+			"advice", "if it is running, check that this host comes from a source of a registered edge: see its log, and --bind")
 	case err != nil:
 		w.Logger.Warn("cannot report to the gateway", "err", err)
 	case reply.Refusal != "":

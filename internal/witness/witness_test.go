@@ -3,6 +3,8 @@ package witness
 import (
 	"bytes"
 	"context"
+	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -74,6 +76,17 @@ func TestResultOf(t *testing.T) {
 		if got, tried := ResultOf(loopback, probe.Result{}, &probe.Error{Stage: c.stage, Err: c.err}); got.Failure != c.want || tried != c.tried {
 			t.Errorf("%v: %q, %v", c.err, got.Failure, tried)
 		}
+	}
+}
+
+func TestEachNewCauseOfFailureIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	w := witness{Config: Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}}
+	for _, err := range []error{syscall.ECONNREFUSED, syscall.ECONNREFUSED, io.EOF, io.EOF} {
+		w.logStatus(Reply{}, err)
+	}
+	if got := log.String(); strings.Count(got, "cannot report") != 2 || strings.Count(got, "registered edge") != 1 {
+		t.Errorf("the log is:\n%s", got)
 	}
 }
 
