@@ -86,7 +86,7 @@ func (g *Gateway) joinCluster() error {
 	if err := g.cluster.Join(g.ctx); err != nil {
 		return err
 	}
-	g.tasks.Go(g.shareDigests)
+	g.every(digestInterval, g.shareDigest)
 	return nil
 }
 
@@ -111,20 +111,11 @@ func (g *Gateway) hear(ctx context.Context, n store.Notice) {
 	}
 }
 
-func (g *Gateway) shareDigests() {
-	tick := time.NewTicker(digestInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-g.ctx.Done():
-			return
-		case <-tick.C:
-		}
-		if digest := g.monitor.Digest(g.cluster.Leads()); digest != "" {
-			ctx, cancel := g.whileDatabase(g.ctx)
-			_ = g.inst.Store().Tell(ctx, store.MonitorNotice, digest) // late news is worse than none
-			cancel()
-		}
+func (g *Gateway) shareDigest() {
+	if digest := g.monitor.Digest(g.cluster.Leads()); digest != "" {
+		ctx, cancel := g.whileDatabase(g.ctx)
+		defer cancel()
+		_ = g.inst.Store().Tell(ctx, store.MonitorNotice, digest) // late news is worse than none
 	}
 }
 

@@ -38,22 +38,13 @@ func (g *Gateway) startFollowing() (err error) {
 	control.Handle(g.control, control.CatchUp, func(ctx context.Context, none control.None) (control.None, error) {
 		return none, g.catchUp(ctx)
 	})
-	g.tasks.Go(g.followAudit)
+	g.every(auditPoll, g.pollAudit)
 	return nil
 }
 
-func (g *Gateway) followAudit() {
-	tick := time.NewTicker(auditPoll)
-	defer tick.Stop()
-	for {
-		select {
-		case <-g.ctx.Done():
-			return
-		case <-tick.C:
-		}
-		if err := g.catchUp(g.ctx); err != nil && g.ctx.Err() == nil {
-			g.log.Warn("cannot look for revocations and new CAs", "error", err)
-		}
+func (g *Gateway) pollAudit() {
+	if err := g.catchUp(g.ctx); err != nil && g.ctx.Err() == nil {
+		g.log.Warn("cannot look for revocations and new CAs", "error", err)
 	}
 }
 

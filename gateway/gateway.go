@@ -19,6 +19,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
@@ -125,7 +126,7 @@ func (g *Gateway) start() error {
 		return err
 	}
 	g.tasks.Go(g.runRenewals)
-	g.tasks.Go(g.pollEdges)
+	g.every(edgePoll, g.pollEdges)
 	g.prepareMonitor()
 	g.startAccessLog()
 	if err := g.joinCluster(); err != nil {
@@ -144,6 +145,22 @@ func (g *Gateway) run(loop func(context.Context) error) {
 	g.tasks.Go(func() {
 		if err := loop(g.ctx); err != nil {
 			g.cancel(err)
+		}
+	})
+}
+
+// every calls step at intervals, for as long as the gateway lasts.
+func (g *Gateway) every(interval time.Duration, step func()) {
+	g.tasks.Go(func() {
+		tick := time.NewTicker(interval)
+		defer tick.Stop()
+		for {
+			select {
+			case <-g.ctx.Done():
+				return
+			case <-tick.C:
+				step()
+			}
 		}
 	})
 }

@@ -76,17 +76,8 @@ func (g *Gateway) reloadEdges(ctx context.Context) error {
 }
 
 func (g *Gateway) pollEdges() {
-	tick := time.NewTicker(edgePoll)
-	defer tick.Stop()
-	for {
-		select {
-		case <-g.ctx.Done():
-			return
-		case <-tick.C:
-		}
-		if err := g.reloadEdges(g.ctx); err != nil && g.ctx.Err() == nil {
-			g.log.Warn("going on with the edges as last read", "error", err)
-		}
+	if err := g.reloadEdges(g.ctx); err != nil && g.ctx.Err() == nil {
+		g.log.Warn("going on with the edges as last read", "error", err)
 	}
 }
 
