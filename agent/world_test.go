@@ -38,20 +38,27 @@ type world struct {
 // simulate runs test in a world with one edge for each path.
 func simulate(t *testing.T, cfg gateway.Config, paths []simnet.Options, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, net: new(simnet.Network), cfg: cfg}
-		w.cfg.Dir, w.cfg.Resolver, w.cfg.Dial = t.TempDir(), w.net, w.net.DialContext
-		must(t, gateway.Init(t.Context(), w.cfg.Dir, publicHost+":443"))
-		// A real socket would stop the fake clock, and this file is in its way.
-		must(t, os.WriteFile(filepath.Join(w.cfg.Dir, "run"), nil, 0o600))
-		var ips []string
-		for i, path := range paths {
-			ips = append(ips, fmt.Sprintf("192.0.2.%d", i+1))
-			w.addEdge(ips[i], path)
-		}
-		w.net.SetRecords(publicHost, ips...)
+		cfg.Dir = t.TempDir()
+		must(t, gateway.Init(t.Context(), cfg.Dir, publicHost+":443"))
+		w := newWorld(t, cfg, paths)
 		w.startGateway()
 		test(t, w)
 	})
+}
+
+// newWorld has the edges, and is ready for a gateway on cfg.Dir.
+func newWorld(t *testing.T, cfg gateway.Config, paths []simnet.Options) *world {
+	w := &world{t: t, net: new(simnet.Network), cfg: cfg}
+	w.cfg.Resolver, w.cfg.Dial = w.net, w.net.DialContext
+	// A real socket would stop the fake clock, and this file is in its way.
+	must(t, os.WriteFile(filepath.Join(w.cfg.Dir, "run"), nil, 0o600))
+	var ips []string
+	for i, path := range paths {
+		ips = append(ips, fmt.Sprintf("192.0.2.%d", i+1))
+		w.addEdge(ips[i], path)
+	}
+	w.net.SetRecords(publicHost, ips...)
+	return w
 }
 
 func delays(ms ...int) (paths []simnet.Options) {
