@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/webhook"
 )
 
 type gatewayCmd struct {
@@ -106,6 +107,9 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 
 func (c *gatewayCmd) CheckSettings() error {
 	_, err := c.config()
+	if err == nil && c.Webhook != "" {
+		err = webhook.CheckURL(c.Webhook)
+	}
 	return cmp.Or(err, c.checkMessages(), c.Monitor.check())
 }
 
