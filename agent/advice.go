@@ -39,11 +39,18 @@ type advice struct {
 	tries       int
 }
 
-func adviceFrom(m *wire.Advice, now time.Time) advice {
-	return advice{
+// renew replaces the advice, but keeps the backoff of a drain that goes on. An
+// agent that had to return to the draining edge is told again to leave at once,
+// and would otherwise bounce between the two as fast as it can dial.
+func (a *advice) renew(m *wire.Advice, now time.Time) {
+	old := *a
+	*a = advice{
 		leave: wire.ParseList(m.Leave), last: wire.ParseList(m.Last),
 		until:   now.Add(min(time.Duration(m.TtlMs)*time.Millisecond, maxAdvice)),
 		leaveAt: now.Add(time.Duration(m.LeaveAfterMs) * time.Millisecond),
+	}
+	if old.tries > 0 && slices.Equal(a.leave, old.leave) {
+		a.tries, a.leaveAt = old.tries, latest(a.leaveAt, old.leaveAt)
 	}
 }
 

@@ -65,7 +65,7 @@ func (k *keeper) run() {
 		case edge := <-k.offers():
 			k.onOffer(edge)
 		case m := <-k.advised:
-			k.advice = adviceFrom(m, time.Now())
+			k.advice.renew(m, time.Now())
 		case result := <-k.race.results():
 			k.onResult(result)
 		case c := <-k.ended:
