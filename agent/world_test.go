@@ -68,11 +68,10 @@ func delays(ms ...int) (paths []simnet.Options) {
 	return paths
 }
 
-func (w *world) addEdge(ip string, path simnet.Options) *simnet.Edge {
+func (w *world) addEdge(ip string, path simnet.Options) {
 	e := w.net.Edge(ip+":443", origin, path)
 	w.t.Cleanup(e.Kill)
 	w.edges = append(w.edges, e)
-	return e
 }
 
 func (w *world) startGateway() { w.gateway = w.newGateway() }
