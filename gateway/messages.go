@@ -90,16 +90,7 @@ func (g *Gateway) checkRecipient(ctx context.Context, name string) error {
 	if g.ctx.Err() != nil {
 		return errClosed
 	}
-	agent, err := g.lookUp(ctx, name)
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case err != nil:
-		return g.refusalOf(err)
-	case !agent.Revoked.IsZero():
-		return &holdfast.Error{Reason: holdfast.Revoked, Detail: "the agent is revoked"}
-	}
-	return nil
+	return g.checkEnrolled(ctx, name)
 }
 
 // Send queues m for the enrolled agent m.Agent, which may be offline, and
