@@ -56,6 +56,9 @@ func Parse[Grammar any](p Program, args []string) (*Grammar, error) {
 	return l.Model.Target.Addr().Interface().(*Grammar), err
 }
 
+// Model returns all the commands and flags of a Grammar.
+func Model[Grammar any](p Program) *kong.Node { return trace[Grammar](p, nil).Model.Node }
+
 // node is the chosen command, or the program if there is none.
 func (l *line) node() *kong.Node { return cmp.Or(l.Selected(), l.Model.Node) }
 
