@@ -138,7 +138,7 @@ func TestAGatewayThatIsCutOffChangesNoRotation(t *testing.T) {
 
 // Where no edge reports, the gateway's vote alone would remove one.
 func TestTheLastEdgeToAnswerAfterAnOutageIsNotBlamed(t *testing.T) {
-	bubble(t, "a b", func(t *testing.T, w *world) {
+	bubble(t, "a b", func(_ *testing.T, w *world) {
 		w.stopWitness["a"]()
 		w.stopWitness["b"]()
 		w.within(time.Minute, "no_data no_data")
