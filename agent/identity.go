@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,8 +77,26 @@ func loadIdentity(cfg Config) (*identity, error) {
 	host, _ := os.Hostname() // the gateway says so if it needs a name and gets none
 	id.name, id.token, id.proposed = token.Name, &token, cmp.Or(cfg.Name, creds.Agent, strings.ToValidUTF8(host, "?"))
 	id.trusted = append(pin.Set{token.Pin}, creds.Pins...)
+	if enrolled {
+		if err := dropLeftoverKey(cfg.Dir, token); err != nil {
+			return nil, err
+		}
+	}
 	id.nextKey, err = pki.LoadOrCreateKey(filepath.Join(cfg.Dir, enrolment.NextKeyFile))
 	return id, err
+}
+
+// dropLeftoverKey removes a next key that was not made for this token. A copy of
+// the directory would have it too, and so get back in after a revocation.
+func dropLeftoverKey(dir string, token pki.Token) error {
+	note := filepath.Join(dir, enrolment.NextTokenFile)
+	if madeFor, _ := os.ReadFile(note); string(madeFor) == tokenHash(token) {
+		return nil
+	}
+	if err := os.Remove(filepath.Join(dir, enrolment.NextKeyFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return atomicfile.Write(note, []byte(tokenHash(token)))
 }
 
 func tokenHash(t pki.Token) string { return fmt.Sprintf("%x", sha256.Sum256(t.Secret)) }
@@ -93,6 +113,7 @@ func (id *identity) enrolled(e *wire.Enrolled) error {
 	}})
 	if err == nil {
 		id.token, id.nextKey = nil, nil
+		_ = os.Remove(filepath.Join(id.dir, enrolment.NextTokenFile)) // if it stays, it fits no other token
 	}
 	return err
 }

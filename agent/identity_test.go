@@ -159,6 +159,48 @@ func TestAFleetsTokenTakesTheProposedName(t *testing.T) {
 	})
 }
 
+func TestACopyOfARevokedAgentGainsNothingByItsNewEnrolment(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(5), func(t *testing.T, w *world) {
+		h := w.startAgent("acme")
+		h.Close()
+		// A refused token leaves a key behind, as a renewal that was cut short does.
+		fleet := w.token(gateway.Invitation{Uses: 5})
+		h = w.connect(Config{Dir: h.dir, Token: fleet})
+		stolen := copyIdentity(t, h)
+		copyFile(t, filepath.Join(h.dir, enrolment.NextKeyFile), filepath.Join(stolen, enrolment.NextKeyFile))
+
+		must(t, w.gateway.Revoke(t.Context(), "acme"))
+		h.Close()
+		w.connect(Config{Dir: h.dir, Token: w.token(gateway.Invitation{Agent: "acme"})}).Close()
+		_, err := os.Stat(filepath.Join(h.dir, enrolment.NextTokenFile))
+		if err == nil {
+			t.Error("the note of the token outlived the enrolment")
+		}
+		spare, err := pki.LoadKey(filepath.Join(stolen, enrolment.NextKeyFile))
+		must(t, err)
+		token, err := pki.ParseToken(fleet)
+		must(t, err)
+		_, err = w.admin().Enrol(t.Context(), token.Secret, spare.Public(), "acme")
+		wantReason(t, err, holdfast.NameTaken)
+	})
+}
+
+func TestASecondEnrolmentWhoseReplyWasLostIsRepeatedAfterARestart(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(50), func(t *testing.T, w *world) {
+		h, in := w.startAgent("acme"), w.admin()
+		h.Close()
+		first := w.record(in, "acme").Enrolment
+		cfg := Config{Dir: h.dir, Token: w.token(gateway.Invitation{Agent: "acme"})}
+		h = w.open(cfg)
+		w.await("the gateway to pin the key", time.Minute, func() bool { return w.record(in, "acme").Enrolment != first })
+		h.Close()
+		if _, err := os.Stat(filepath.Join(h.dir, enrolment.NextKeyFile)); err != nil {
+			t.Fatal("the reply was not lost")
+		}
+		roundTrip(t, w.connect(cfg).dialEcho(t))
+	})
+}
+
 func TestACopyIsFlaggedAndWaitsItsTurn(t *testing.T) {
 	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
 		first := w.startAgent("acme")

@@ -27,6 +27,10 @@ const (
 	NextKeyFile = "next.key"
 )
 
+// NextTokenFile has the hash of the token for which an agent that is enrolled
+// already made the key in NextKeyFile.
+const NextTokenFile = "next.token"
+
 // EdgesFile is edgedial's memory, in the same directory.
 const EdgesFile = "edges.json"
 
