@@ -96,6 +96,27 @@ func TestRevocationByAnotherProcessEndsStreamsWithinASecond(t *testing.T) {
 	})
 }
 
+func TestRevocationEndsALinkAfterTheDatabaseHasLostChanges(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, other, in := w.startAgent("acme"), w.startAgent("other"), w.admin()
+		conn, bystander := h.dialEcho(t), other.dialEcho(t)
+		replicated, err := in.Store().LastEvent(t.Context())
+		must(t, err)
+		w.token(gateway.Invitation{Agent: "forgotten"})
+		time.Sleep(time.Second)
+		// As after a failover to a replica that lagged.
+		_, err = in.Store().ExecContext(t.Context(), `DELETE FROM audit WHERE serial > $1`, replicated)
+		must(t, err)
+
+		_, err = in.Revoke(t.Context(), "acme")
+		must(t, err)
+		must(t, conn.SetReadDeadline(time.Now().Add(time.Second)))
+		_, err = io.ReadAll(conn)
+		wantReason(t, err, holdfast.Revoked)
+		roundTrip(t, bystander)
+	})
+}
+
 func TestRevocationReachesAnAgentAtAnyMomentOfItsReturn(t *testing.T) {
 	simulate(t, gateway.Config{}, delays(20), func(t *testing.T, w *world) {
 		for wait := time.Duration(0); wait < 600*time.Millisecond; wait += 50 * time.Millisecond {

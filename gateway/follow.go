@@ -22,14 +22,22 @@ const (
 // A follower is the gateway's place in the audit log, from which it learns what
 // commands and other gateways have done to identities.
 type follower struct {
-	mu     sync.Mutex // held while catching up, so that a caller who waited is caught up too
-	seen   int64
-	newCAs bool // they have changed, and are yet to be read
+	mu     sync.Mutex  // held while catching up, so that a caller who waited is caught up too
+	seen   store.Event // the last entry that was heeded, if any
+	newCAs bool        // they have changed, and are yet to be read
 }
 
-func (g *Gateway) startFollowing() (err error) {
-	if g.follower.seen, err = g.inst.Store().LastEvent(g.ctx); err != nil {
+func (g *Gateway) startFollowing() error {
+	last, err := g.inst.Store().LastEvent(g.ctx)
+	if err != nil {
 		return err
+	}
+	events, err := g.inst.Store().Events(g.ctx, last-1, 1)
+	if err != nil {
+		return err
+	}
+	if len(events) > 0 {
+		g.follower.seen = events[0]
 	}
 	// The CAs were first read before that place was taken.
 	if err := g.inst.Reload(g.ctx); err != nil {
@@ -55,15 +63,25 @@ func (g *Gateway) catchUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
 	for more := true; more; {
-		events, err := g.inst.Store().Events(ctx, g.follower.seen, auditPage)
+		// The last entry is read again, to see that it is still there.
+		seen := g.follower.seen
+		events, err := g.inst.Store().Events(ctx, seen.Serial-1, auditPage)
 		if err != nil {
 			return err
 		}
+		more = len(events) == auditPage
+		if seen.Serial > 0 {
+			if len(events) == 0 || events[0] != seen {
+				g.log.Warn("the database has lost changes, as after a failover; revoke again whatever was lately revoked")
+				g.follower.seen, g.follower.newCAs, more = store.Event{}, true, true // serials will be used again
+				continue
+			}
+			events = events[1:]
+		}
 		for _, e := range events {
 			g.heed(e)
-			g.follower.seen = e.Serial
+			g.follower.seen = e
 		}
-		more = len(events) == auditPage
 	}
 	// This comes last, so that trouble with a CA holds up no revocation.
 	if g.follower.newCAs {
