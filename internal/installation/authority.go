@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -51,8 +52,9 @@ func (in *Installation) reload(ctx context.Context) (*authority, error) {
 		if err != nil {
 			return nil, err
 		}
-		sameSerial := func(a, b store.CA) bool { return a.Serial == b.Serial }
-		if old != nil && slices.EqualFunc(old.stored, stored, sameSerial) && time.Since(old.issued) < gatewayKeyLife {
+		// A database that has lost changes may give a serial to another CA.
+		same := func(a, b store.CA) bool { return bytes.Equal(a.Certificate, b.Certificate) }
+		if old != nil && slices.EqualFunc(old.stored, stored, same) && time.Since(old.issued) < gatewayKeyLife {
 			return old, nil
 		}
 		a, err := in.newAuthority(stored)

@@ -141,6 +141,19 @@ func TestEveryPinInServiceKnowsTheGateway(t *testing.T) {
 	}
 }
 
+func TestARotationThatTheDatabaseLostGivesWayToTheNext(t *testing.T) {
+	f := newFixture(t)
+	must(f.RotateCA(t.Context()))
+	must(f.db.ExecContext(t.Context(), `DELETE FROM cas`)) // as after a failover to a replica that lagged
+	other := must(Open(t.Context(), f.dir))
+	defer other.Close()
+	want := must(other.RotateCA(t.Context()))
+	f.check(f.Reload(t.Context()), accepted)
+	if got := f.Pin(); got != want {
+		t.Errorf("the newest CA is %v, want %v", got, want)
+	}
+}
+
 func TestAnAgentCannotActAsACA(t *testing.T) {
 	f := newFixture(t)
 	key := must(pki.NewKey())
