@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/installation"
@@ -21,6 +22,8 @@ type databaseFlags struct {
 // url is empty if neither flag was given.
 func (f databaseFlags) url() (string, error) {
 	switch {
+	case f.DBFile != nil && strings.Contains(*f.DBFile, "://"): // a failure to open it would quote the password
+		return "", shell.Usage(errors.New("--db-file takes the name of a file, not the URL itself"))
 	case f.DBFile != nil:
 		return installation.ReadURL(*f.DBFile)
 	case f.DB == nil:
