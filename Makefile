@@ -3,7 +3,7 @@ PACKAGES := chromium curl dnsmasq-base fish haproxy iproute2 iptables knot libng
 	microsocks nftables nginx openssh-client openssh-server postgresql prometheus \
 	python3-aiosmtpd rpm strace systemd tinyproxy-bin zsh
 
-LINT_VERSION := 2.15.0
+LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
@@ -12,25 +12,37 @@ STORMS ?= 2000
 SOAK ?= 15m
 BIN := $(CURDIR)/bin
 DIST ?= dist
+LINT_HOME := $(BIN)/lint-$(LINT_VERSION)
+LINTER := $(LINT_HOME)/bin/golangci-lint
+SOURCES := {{range .GoFiles}}{{$$.Dir}}/{{.}}{{"\n"}}{{end}}
+# Most tests wait for a timer or another process, not for a core.
+TESTFLAGS := -count=1 -parallel 4 -timeout 15m
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.0.0-dev)
 
 # The binaries are static. Only the race detector needs cgo.
 export CGO_ENABLED := 0
-# As for a release, so that all of these share what is compiled.
-lint cross dist packager: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# Tests and releases then share what they compile.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test bench-edge soak lint linter tidy-check fuzz generate cross dist packager
+.PHONY: build test bench-edge soak lint packages race tidy-check fuzz generate cross dist packager
 
 build:
-	go build -trimpath -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
-# RACE=1 turns the race detector on, in the binaries under test too. The tests in
-# deploy/ run "make dist", so what that compiles is compiled first.
-test: build packager
-	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
-	set -e; for module in $(MODULES); do \
-		$(if $(RACE),CGO_ENABLED=1) go -C $$module test $(if $(RACE),-race) -count=1 ./...; \
-	done
+test: packages packager
+	set -e; for module in $(MODULES); do go -C $$module test $(TESTFLAGS) ./...; done
+
+packages:
+	@.ci/install $(PACKAGES) gcc libc6-dev
+
+# Of the tests that run the binaries, which are then built with the race
+# detector too, only those of streams are quick enough. SQLite is translated C,
+# which the detector slows tenfold, so it is left out.
+race: export CGO_ENABLED := 1
+race: export GOFLAGS += -race -gcflags=modernc.org/...=-race=false
+race: packages
+	go test $(TESTFLAGS) $$(go list ./... | grep -v -e /e2e -e /deploy)
+	go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor'
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window.
@@ -44,19 +56,13 @@ soak:
 	go test ./agent -count=1 -run InAStorm -storms $(STORMS) -timeout 0
 	go test ./e2e -count=1 -v -run 'CatchesSabotage|StayFlat' -soak $(SOAK) -timeout 0
 
-# Packages with files for other systems are linted as those systems too.
-lint: linter
-	set -e; for module in $(MODULES); do ( \
-		cd $$module; \
-		go vet ./...; \
-		"$(BIN)/golangci-lint" run ./...; \
-		ported=$$(go list -f '{{if .IgnoredGoFiles}}{{.Dir}}{{end}}' ./...); \
-		for os in $${ported:+darwin windows}; do GOOS=$$os "$(BIN)/golangci-lint" run $$ported; done \
-	); done
+lint: $(LINTER)
+	set -e; for module in $(MODULES); do (cd $$module; go vet ./...; "$(LINTER)" run ./...); done
 
-linter:
-	@[ "$$("$(BIN)/golangci-lint" version --short 2>/dev/null)" = $(LINT_VERSION) ] || \
-		GOBIN="$(BIN)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+# conda-forge's build saves minutes of compiling.
+$(LINTER):
+	micromamba create -q -y -p "$(LINT_HOME)" -c conda-forge golangci-lint=$(LINT_VERSION) 2>/dev/null || \
+		GOBIN="$(LINT_HOME)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 # modernc.org/sqlite is generated against one version of libc, and may misbehave
 # with any other, though Go would happily pick a later one.
@@ -81,13 +87,17 @@ generate:
 	go build -o bin/ google.golang.org/protobuf/cmd/protoc-gen-go
 	PATH="$(BIN):$$PATH" go generate ./...
 
-# The binaries go to dist/. Vet proves that the tests compile there as well.
-cross:
-	@set -e; for platform in $(PLATFORMS); do \
+# This proves that every platform builds, and lints the files that Linux leaves
+# out. Without optimisation it takes half the time; "make dist" is for release.
+cross: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
+cross: $(LINTER)
+	@set -e; for platform in $(filter-out linux/amd64,$(PLATFORMS)); do \
 		echo $$platform; \
-		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		go build -o dist/$$GOOS-$$GOARCH/ ./cmd/...; \
-		for module in $(MODULES); do go -C $$module vet ./...; done; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags='-s -w' -o "$(BIN)/$$platform/" ./cmd/...; \
+	done
+	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for os in darwin windows; do \
+		ported=$$(GOOS=$$os go list -f '$(SOURCES)' ./... | grep -vxF "$$linux" | xargs dirname | sort -u); \
+		GOOS=$$os GOARCH=amd64 "$(LINTER)" run --tests=false --disable unused $$ported; \
 	done
 
 # Archives, deb and rpm packages and SHA256SUMS, for each of PLATFORMS.

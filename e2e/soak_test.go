@@ -114,13 +114,17 @@ func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		for admin, d := range daemons {
 			name := map[string]string{adminAddr: "gateway", agentAdmin: "agent", edgeAdmin: "edge"}[admin]
+			goroutines := "go_goroutines"
+			if d == agent.Daemon {
+				goroutines = "holdfast_agent_goroutines"
+			}
 			fds, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Pid()))
 			statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", d.Pid()))
 			var size, resident float64
 			_, _ = fmt.Sscan(string(statm), &size, &resident)
 			for what, value := range map[string]float64{
 				"MiB": resident * float64(os.Getpagesize()) / (1 << 20), "descriptors": float64(len(fds)),
-				"goroutines": metricAt(t, s, admin, "go_goroutines"),
+				"goroutines": metricAt(t, s, admin, goroutines),
 			} {
 				samples[name+" "+what] = append(samples[name+" "+what], value)
 			}

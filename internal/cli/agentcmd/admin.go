@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/textproto"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -111,6 +112,7 @@ func metrics(s agent.Status) string {
 	gauge("agent_inbox_messages", "Messages that wait for a consumer here.", float64(s.Inbox))
 	gauge("agent_dead_letters", "Messages that a handler has given up on.", float64(s.DeadLetters))
 	gauge("agent_store_failing", "Whether the message database is failing.", oneIf[s.StoreError != ""])
+	gauge("agent_goroutines", "Goroutines of the process.", float64(runtime.NumGoroutine()))
 
 	if sample := family("agent_last_reason", "gauge", "Always 1, labelled with why the last carrier ended or failed."); s.Reason != "" {
 		sample(label("reason", string(s.Reason)), 1)
