@@ -17,6 +17,7 @@ LINTER := $(LINT_HOME)/bin/golangci-lint
 SOURCES := {{range .GoFiles}}{{$$.Dir}}/{{.}}{{"\n"}}{{end}}
 # Most tests wait for a timer or another process, not for a core.
 TESTFLAGS := -count=1 -parallel 4 -timeout 15m
+BENCH := go -C bench test -run '^$$' -benchtime 1x -timeout 1h
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.0.0-dev)
 
 # The binaries are static. Only the race detector needs cgo.
@@ -24,7 +25,7 @@ export CGO_ENABLED := 0
 # Tests and releases then share what they compile.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test bench-edge soak lint packages race tidy-check fuzz generate cross dist packager
+.PHONY: build test bench bench-edge soak lint packages race tidy-check fuzz generate cross dist packager
 
 build:
 	go build -o bin/ ./cmd/...
@@ -44,11 +45,17 @@ race: packages
 	go test $(TESTFLAGS) $$(go list ./... | grep -v -e /e2e -e /deploy)
 	go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor'
 
+# Rewrites the tables and charts of docs/benchmarks.md.
+bench: override BENCHFLAGS += -write
+bench: bench-edge
+	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|MessageRate)' $(BENCHFLAGS)
+	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause)' $(BENCHFLAGS) -rounds 3
+
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window.
 bench-edge:
-	@.ci/install haproxy iproute2 libnginx-mod-stream nginx
-	go -C bench test -exec './isolate taskset -c 0' -run '^$$' -bench '^BenchmarkEdge' -benchtime 1x -timeout 1h $(BENCHFLAGS)
+	@.ci/install haproxy iproute2 libnginx-mod-stream nftables nginx
+	$(BENCH) -exec './isolate taskset -c 0' -bench '^BenchmarkEdge' $(BENCHFLAGS)
 
 # STORMS seeds of the simulation, its sabotage, and SOAK of the real binaries.
 soak:

@@ -109,7 +109,7 @@ func handlingRate(b *testing.B, database string) figures {
 		t.closeLater(agents[i])
 		rig.Eventually(t, "an agent", func() bool { return agents[i].Status().Connected })
 	}
-	return messageRate(b, func(body []byte) error {
+	return messageRate(b, 64, func(body []byte) error {
 		_, err := agents[int(sent.Add(1))%len(agents)].Send(ctx, holdfast.Message{Topic: "t", Body: body})
 		return err
 	}, func() bool { return handled.Load() == sent.Load() })

@@ -8,12 +8,9 @@ package bench
 
 import (
 	"flag"
-	"fmt"
 	"log"
-	"maps"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -43,8 +40,7 @@ type contender struct {
 	turn func() figures
 }
 
-// compare runs interleaved rounds, and prints for each unit a Markdown table of
-// the medians, with the ratio of ours to each peer.
+// compare runs interleaved rounds and reports them.
 func compare(b *testing.B, ours contender, peers ...contender) {
 	all := append([]contender{ours}, peers...)
 	results := make([][]figures, len(all)) // by contender, then by round
@@ -55,21 +51,7 @@ func compare(b *testing.B, ours contender, peers ...contender) {
 		}
 	}
 
-	var out strings.Builder
-	for _, unit := range slices.Sorted(maps.Keys(results[0][0])) {
-		fmt.Fprintf(&out, "\n| %s | %s | %s ÷ it | Quartiles |\n|---|--:|--:|--:|\n", b.Name(), unit, ours.name)
-		own := column(results[0], unit)
-		fmt.Fprintf(&out, "| %s | %.5g | | |\n", ours.name, quantile(own, 0.5))
-		for i, peer := range peers {
-			theirs := column(results[i+1], unit)
-			ratios := pairedRatios(own, theirs)
-			fmt.Fprintf(&out, "| %s | %.5g | %.2f | %.2f to %.2f |\n", peer.name,
-				quantile(theirs, 0.5), quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
-		}
-		b.ReportMetric(quantile(own, 0.5), strings.ReplaceAll(unit, " ", "-"))
-	}
-	b.ReportMetric(0, "ns/op") // the length of the whole run says nothing
-	fmt.Println(out.String())
+	report(b, all, results)
 }
 
 func column(turns []figures, unit string) []float64 {

@@ -72,14 +72,7 @@ func BenchmarkGatewayMemory(b *testing.B) {
 		serveIdlers(b, role[0], role[1], role[2])
 		return
 	}
-	setup := &turn{TB: b}
-	defer setup.end()
-	dir := newInstallation(setup)
-	inst := openInstallation(setup, dir)
-	fleet := make([]*tls.Config, *fleetSize)
-	for i := range fleet {
-		fleet[i] = clientTLS(setup, inst, fmt.Sprint("a", i))
-	}
+	dir, fleet := enrolFleet(b)
 	var all []contender
 	for _, s := range idlers {
 		all = append(all, contender{s.name, func() figures { return fleetMemory(b, s, dir, fleet) }})

@@ -22,22 +22,26 @@ import (
 )
 
 const (
-	senders      = 64
-	messagesEach = 300
-	messageSize  = 256
+	messagesInAll = 20_000
+	messageSize   = 256
 )
 
 // BenchmarkMessageRate times messages from their senders to the receiver's
 // disk. Holdfast syncs each on both sides; JetStream has only the server's.
 // Both run in this process, with loopback TCP between their two sides.
 func BenchmarkMessageRate(b *testing.B) {
-	compare(b,
-		contender{"Holdfast", func() figures { return holdfastMessageRate(b) }},
-		contender{"JetStream, sync always", func() figures { return jetStreamMessageRate(b) }})
+	for _, senders := range []int{1, 64} {
+		b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
+			compare(b,
+				contender{"Holdfast", func() figures { return holdfastMessageRate(b, senders) }},
+				contender{"JetStream, sync always", func() figures { return jetStreamMessageRate(b, senders) }})
+		})
+	}
 }
 
 // messageRate runs the senders, and then waits until all is stored.
-func messageRate(b *testing.B, send func(body []byte) error, stored func() bool) figures {
+func messageRate(b *testing.B, senders int, send func(body []byte) error, stored func() bool) figures {
+	messagesEach := max(messagesInAll/senders/10, 300)
 	began := time.Now()
 	var all errgroup.Group
 	for range senders {
@@ -51,10 +55,10 @@ func messageRate(b *testing.B, send func(body []byte) error, stored func() bool)
 	}
 	must(b, all.Wait())
 	rig.Eventually(b, "the last message", stored)
-	return figures{"messages/s": senders * messagesEach / time.Since(began).Seconds()}
+	return figures{"messages/s": float64(senders*messagesEach) / time.Since(began).Seconds()}
 }
 
-func holdfastMessageRate(b *testing.B) figures {
+func holdfastMessageRate(b *testing.B, senders int) figures {
 	ctx, dir := b.Context(), b.TempDir()
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(b, err)
@@ -70,7 +74,7 @@ func holdfastMessageRate(b *testing.B) figures {
 	defer a.Close()
 	rig.Eventually(b, "the agent", func() bool { return a.Status().Connected })
 
-	return messageRate(b, func(body []byte) error {
+	return messageRate(b, senders, func(body []byte) error {
 		_, err := a.Send(ctx, holdfast.Message{Topic: "t", Body: body})
 		return err
 	}, func() bool {
@@ -79,7 +83,7 @@ func holdfastMessageRate(b *testing.B) figures {
 	})
 }
 
-func jetStreamMessageRate(b *testing.B) figures {
+func jetStreamMessageRate(b *testing.B, senders int) figures {
 	ctx := b.Context()
 	s, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
@@ -98,7 +102,7 @@ func jetStreamMessageRate(b *testing.B) figures {
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
 	must(b, err)
 
-	return messageRate(b, func(body []byte) error {
+	return messageRate(b, senders, func(body []byte) error {
 		_, err := js.Publish(ctx, "t", body)
 		return err
 	}, func() bool { return true }) // Publish has waited for it

@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/rig"
+)
+
+// tenfold compares the cost of each unit at one size and at a tenth of it. A
+// ratio of at most 1 means that cost grows no faster than the work.
+func tenfold(b *testing.B, units string, size int, measure func(t *turn, n int) figures) {
+	at := func(n int) contender {
+		return contender{fmt.Sprint(n, " ", units), func() figures {
+			t := &turn{TB: b}
+			defer t.end()
+			return measure(t, n)
+		}}
+	}
+	compare(b, at(size), at(size/10))
+}
+
+func BenchmarkScaleAgents(b *testing.B) {
+	dir, fleet := enrolFleet(b)
+	tenfold(b, "agents", len(fleet), func(t *turn, n int) figures {
+		addr := rig.FreeAddr(t)
+		gateway := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", addr, "--admission-rate", "1000000", "--log-level", "warn").Start().WaitPort(addr)
+		defer gateway.Kill()
+		memory, cpu := rss(t, gateway.Pid()), cpuTime(t, gateway.Pid())
+		for _, cfg := range fleet[:n] {
+			joinGateway(t, addr, cfg)
+		}
+		return figures{
+			"gateway CPU µs/agent":  float64((cpuTime(t, gateway.Pid()) - cpu).Microseconds()) / float64(n),
+			"gateway RSS KiB/agent": (rss(t, gateway.Pid()) - memory) / 1024 / float64(n),
+		}
+	})
+}
+
+func enrolFleet(b *testing.B) (dir string, fleet []*tls.Config) {
+	setup := &turn{TB: b}
+	defer setup.end()
+	dir = newInstallation(setup)
+	inst := openInstallation(setup, dir)
+	for i := range *fleetSize {
+		fleet = append(fleet, clientTLS(setup, inst, fmt.Sprint("a", i)))
+	}
+	return dir, fleet
+}
+
+// Both ends of each stream are in this process, and both are counted.
+func BenchmarkScaleStreams(b *testing.B) {
+	tenfold(b, "streams", 1000, func(t *turn, n int) figures {
+		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		dir := newInstallation(t)
+		holdfastStack.serve(t, dir, ln, func(s io.ReadWriter) { _, _ = io.CopyBuffer(s, s, make([]byte, 64)) })
+		open := holdfastStack.connect(t, dir, ln.Addr().String())
+		must(t, request(open(), make([]byte, 64)))
+
+		heap, start := liveBytes(), time.Now()
+		for range n {
+			must(t, request(open(), make([]byte, 64)))
+		}
+		took := time.Since(start)
+		return figures{"µs to open and use": float64(took.Microseconds()) / float64(n), "heap B/stream": (liveBytes() - heap) / float64(n)}
+	})
+}
+
+func liveBytes() float64 {
+	var m runtime.MemStats
+	runtime.GC() // pools take two
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}
+
+// Every edge checks the gateway, reports to it and probes every other edge.
+func BenchmarkScaleEdges(b *testing.B) {
+	const span = 20 * time.Second
+	tenfold(b, "edges", 30, func(t *turn, n int) figures {
+		site := rig.NewSite(t, n)
+		gateway := site.StartGateway()
+		site.StartEdges("--pin", site.Holdfast("pin", "--dir", site.Dir).Output())
+		time.Sleep(span / 4)
+		cpu := cpuTime(t, gateway.Pid())
+		time.Sleep(span)
+		return figures{
+			"gateway CPU ms/s per edge": (cpuTime(t, gateway.Pid()) - cpu).Seconds() * 1000 / span.Seconds() / float64(n),
+			"gateway RSS MiB":           rss(t, gateway.Pid()) / (1 << 20),
+		}
+	})
+}
