@@ -341,6 +341,7 @@ func TestARenewalSurvivesTheGatewaysEndAtAnyMoment(t *testing.T) {
 		h, in := w.startAgent("acme"), w.admin()
 		for i := range 12 {
 			h.Close()
+			before := w.record(in, "acme")
 			must(t, in.AskRenewal(t.Context(), "acme"))
 			h = w.restart(h)
 			time.Sleep(time.Duration(i) * 10 * time.Millisecond)
@@ -348,7 +349,16 @@ func TestARenewalSurvivesTheGatewaysEndAtAnyMoment(t *testing.T) {
 			w.gateway.Close()
 			w.edges[0].Revive()
 			w.startGateway()
-			w.awaitGeneration(in, "acme", int64(i+2))
+			// An agent that dials with its old key while it stores the new one is
+			// asked again, so there may be two renewals.
+			w.await("a renewal", time.Minute, func() bool {
+				now := w.record(in, "acme")
+				return now.Key != before.Key && !now.Due(time.Now())
+			})
+			if renewals := w.record(in, "acme").Generation - before.Generation; renewals < 1 || renewals > 2 {
+				t.Errorf("%d renewals", renewals)
+			}
+			h = w.restart(h)
 			roundTrip(t, h.dialEcho(t))
 		}
 	})

@@ -131,7 +131,9 @@ func (w *world) open(cfg Config) *host {
 		h.dials.Add(1)
 		conn, err := w.net.DialContext(ctx, network, addr)
 		if n := h.writes.Load(); n > 0 && err == nil {
-			return &fadingConn{conn, n}, nil
+			fading := &fadingConn{Conn: conn}
+			fading.writes.Store(n)
+			return fading, nil
 		}
 		return conn, err
 	}
@@ -145,11 +147,11 @@ func (w *world) open(cfg Config) *host {
 // A fadingConn loses all but its first few writes.
 type fadingConn struct {
 	net.Conn
-	writes int64
+	writes atomic.Int64
 }
 
 func (c *fadingConn) Write(p []byte) (int, error) {
-	if atomic.AddInt64(&c.writes, -1) < 0 {
+	if c.writes.Add(-1) < 0 {
 		return len(p), nil
 	}
 	return c.Conn.Write(p)

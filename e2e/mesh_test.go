@@ -91,15 +91,15 @@ func (m *mesh) startHAProxy(name string) {
 // block has an edge's host reset the connections from some hosts, and no others.
 // That fails a probe at once, where dropping them would take its timeout.
 func (m *mesh) block(edge, from string) {
-	rules := ""
+	var rules strings.Builder
 	for name := range strings.FieldsSeq(from) {
 		match := fmt.Sprint("ip saddr ", m.hosts[name].V4)
 		if name == edge {
 			match = "iif lo"
 		}
-		rules += fmt.Sprintf("%s tcp dport %d reject with tcp reset\n", match, meshPort)
+		fmt.Fprintf(&rules, "%s tcp dport %d reject with tcp reset\n", match, meshPort)
 	}
-	m.filter(edge, rules)
+	m.filter(edge, rules.String())
 }
 
 // blackHole cuts an edge's host off in silence.

@@ -61,7 +61,7 @@ func anyGatewayReachesAnyAgent(t *testing.T, tr *trio) {
 	_, err = tr.c.Dial(ctx, "nobody", "echo")
 	wantReason(t, "a stranger", err, holdfast.UnknownAgent)
 	succeed(t, conn.(interface{ CloseWrite() error }).CloseWrite())
-	if err := readError(conn); err != io.EOF {
+	if err := readError(conn); !errors.Is(err, io.EOF) {
 		t.Errorf("a half-close came back as %v", err)
 	}
 

@@ -118,7 +118,7 @@ func pump(dst, src End) error {
 			}
 		}
 		switch {
-		case err == io.EOF:
+		case err == io.EOF: //nolint:errorlint // an error that wraps it is no clean end
 			return dst.CloseWrite()
 		case err != nil:
 			return readError{err}

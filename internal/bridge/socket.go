@@ -41,14 +41,15 @@ func (s *socket) linger(seconds int) {
 // write got that report, reads see the end of the stream.
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.conn.Read(p)
-	if err == io.EOF && sock.Disconnected(s.conn) {
+	ended := errors.Is(err, io.EOF)
+	if ended && sock.Disconnected(s.conn) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if holdfast.ReasonOf(s.writeErr) == holdfast.Reset {
 			return n, s.writeErr
 		}
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !ended {
 		err = socketError(err)
 	}
 	return n, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/holdfast/holdfast/internal/cli/demo"
 	"github.com/holdfast/holdfast/internal/cli/shell"
@@ -61,7 +62,8 @@ func (c *demoCmd) stay(ctx context.Context, env *shell.Env, w *demo.World, kille
 		self = shellWord(path)
 	}
 	gw, agent := shellWord(w.GatewayDir), shellWord(w.AgentDir)
-	try := fmt.Sprintf("\nStill running, until Ctrl-C. The dashboard is at\n\n  %[6]s\n\nIn another terminal, try:\n\n"+
+	try := new(strings.Builder)
+	fmt.Fprintf(try, "\nStill running, until Ctrl-C. The dashboard is at\n\n  %[6]s\n\nIn another terminal, try:\n\n"+
 		"  %[1]s status --dir %[3]s\n  %[1]s agents list --dir %[2]s\n  %[1]s edges list --dir %[2]s\n"+
 		"  %[1]s connect --dir %[2]s %[4]s %[5]s\n",
 		self, gw, agent, demo.AgentName, demo.EchoService, dashboard)
@@ -70,12 +72,12 @@ func (c *demoCmd) stay(ctx context.Context, env *shell.Env, w *demo.World, kille
 		if err != nil {
 			return usageIfInvalid(err)
 		}
-		try += fmt.Sprintf("\nConnect to %s to reach %q (%s) through the gateway, an edge and the agent, or:\n  %s connect --dir %s %s %s\n",
+		fmt.Fprintf(try, "\nConnect to %s to reach %q (%s) through the gateway, an edge and the agent, or:\n  %s connect --dir %s %s %s\n",
 			addr, e.Name, e.Addr, self, gw, demo.AgentName, e.Name)
 	}
-	try += fmt.Sprintf("\nKill an edge while a stream is open. It comes back after %v.\n", demo.ReviveAfter)
+	fmt.Fprintf(try, "\nKill an edge while a stream is open. It comes back after %v.\n", demo.ReviveAfter)
 	for _, e := range w.Edges {
-		try += fmt.Sprintf("  %s   # %s\n", e.KillCommand(), e.Addr)
+		fmt.Fprintf(try, "  %s   # %s\n", e.KillCommand(), e.Addr)
 	}
 	fmt.Fprint(env.Stdout, try)
 	w.Tend(ctx, func(e *demo.Edge) { fmt.Fprintf(env.Stdout, "The edge %s is back: %s\n", e.Addr, e.KillCommand()) })

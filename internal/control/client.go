@@ -97,7 +97,7 @@ func Start[Reply, Req any](ctx context.Context, c *Client, op Op, req Req) (repl
 	if !stop() {
 		err = ctx.Err()
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = errors.New("the daemon sent no reply")
 	}
 	if err != nil {

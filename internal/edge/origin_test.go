@@ -65,18 +65,18 @@ func TestHealthFollowsRunsOfChecks(t *testing.T) {
 		"---+-+-++": "uuddddddu",
 	} {
 		var h health
-		got := ""
+		var got []byte
 		for _, c := range checks {
 			switch h = h.after(c == '+'); {
 			case h.dead():
-				got += "X"
+				got = append(got, 'X')
 			case h.down:
-				got += "d"
+				got = append(got, 'd')
 			default:
-				got += "u"
+				got = append(got, 'u')
 			}
 		}
-		if got != want {
+		if string(got) != want {
 			t.Errorf("checks %s give %s, want %s", checks, got, want)
 		}
 	}

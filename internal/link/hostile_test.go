@@ -20,7 +20,7 @@ func open(id uint64, window uint32) []byte {
 }
 
 func data(id uint64, size int) []byte { return streamFrame(wire.TypeData, id, make([]byte, size)).b }
-func fin(id uint64) []byte            { return streamFrame(wire.TypeFin, id, nil).b }
+func fin() []byte                     { return streamFrame(wire.TypeFin, 1, nil).b }
 func ack(n uint64) []byte {
 	return carrierFrame(wire.TypeAck, binary.BigEndian.AppendUint64(nil, n)).b
 }
@@ -57,8 +57,8 @@ var violations = map[string]struct {
 	"absurd window":        {open(1, 1<<31), "window of"},
 	"data for no stream":   {data(7, 1), "never opened"},
 	"data beyond credit":   {append(open(1, 1), bytes.Repeat(data(1, wire.MaxData), 9)...), "beyond the credit"},
-	"data after FIN":       {slices.Concat(open(1, 1), fin(1), data(1, 1)), "after FIN"},
-	"second FIN":           {slices.Concat(open(1, 1), fin(1), fin(1)), "unexpected FIN"},
+	"data after FIN":       {slices.Concat(open(1, 1), fin(), data(1, 1)), "after FIN"},
+	"second FIN":           {slices.Concat(open(1, 1), fin(), fin()), "unexpected FIN"},
 	"credit overflow":      {append(open(1, 1), streamFrame(wire.TypeCredit, 1, []byte{0xff, 0xff, 0xff, 0xff}).b...), "bytes of credit"},
 	"ACK of unsent frames": {ack(1), "impossible position"},
 	"second ATTACH":        {carrierFrame(wire.TypeAttach, nil).b, "unexpected ATTACH"},
@@ -120,7 +120,7 @@ func TestOnlyAHigherGenerationAttaches(t *testing.T) {
 }
 
 func FuzzCarrier(f *testing.F) {
-	f.Add(slices.Concat(open(1, 100), data(1, 10), fin(1), ack(1)))
+	f.Add(slices.Concat(open(1, 100), data(1, 10), fin(), ack(1)))
 	for _, c := range violations {
 		f.Add(c.input[:min(len(c.input), 1000)])
 	}

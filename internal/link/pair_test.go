@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/goleak"
 
-
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/simnet"
 	"github.com/holdfast/holdfast/internal/sock"

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -112,7 +113,7 @@ func exchange(t *testing.T, s *Stream, seed, send, expect uint64) {
 		time.Sleep(time.Duration(upTo(r, 6)) * time.Millisecond)
 		_, err = io.CopyN(&got, s, int64(upTo(r, 18)))
 	}
-	if want := content(seed, expect); err != io.EOF || !bytes.Equal(got.Bytes(), want) {
+	if want := content(seed, expect); !errors.Is(err, io.EOF) || !bytes.Equal(got.Bytes(), want) {
 		t.Errorf("content %d: read %d bytes of %d, equal: %v, then %v", expect, got.Len(), len(want), bytes.Equal(got.Bytes(), want), err)
 	}
 }

@@ -44,7 +44,7 @@ func TestTheKernelsNotices(t *testing.T) {
 	h.IP("link add docker0 type bridge\naddr add 172.17.0.1/16 dev docker0\nlink set docker0 up")
 	rig.Eventually(t, "a look", func() bool { return strings.Count(watcher.Log(), "looked") > looks })
 
-	var want string
+	var want strings.Builder
 	for _, step := range []struct{ command, event string }{
 		{"route replace default via 198.51.100.254", "true "},
 		{"-6 route del default", "true "},
@@ -53,10 +53,10 @@ func TestTheKernelsNotices(t *testing.T) {
 		{"link set eth0 up", "true "},
 	} {
 		rig.Command(t, "ip", strings.Fields(step.command)...).On(h).Output()
-		want += step.event
-		rig.Eventually(t, "an event after "+step.command, func() bool { return len(watcher.Stdout()) >= len(want) })
+		want.WriteString(step.event)
+		rig.Eventually(t, "an event after "+step.command, func() bool { return len(watcher.Stdout()) >= want.Len() })
 	}
-	if got := watcher.Stdout(); !strings.HasPrefix(got, want) || strings.Contains(watcher.Log(), "polling") {
-		t.Errorf("got the events %q, want %q; log:\n%s", got, want, watcher.Log())
+	if got := watcher.Stdout(); !strings.HasPrefix(got, want.String()) || strings.Contains(watcher.Log(), "polling") {
+		t.Errorf("got the events %q, want %q; log:\n%s", got, &want, watcher.Log())
 	}
 }

@@ -70,7 +70,7 @@ func TestOtherTextIsNamed(t *testing.T) {
 	nameless := sampleToken()
 	nameless.Name = ""
 	for text, mention := range map[string]string{
-		" \r\n":                             "empty",
+		"\t\r\n":                            "empty",
 		pin.Pin{}.String():                  "starts with hf1_",
 		sampleToken().String()[10:]:         "starts with hf1_",
 		sealed("hf2_abcdefgh"):              "newer Holdfast",

@@ -82,11 +82,11 @@ func (g *Gateway) UpdateEdge(ctx context.Context, e Edge) error {
 		if err != nil {
 			return err
 		}
-		kept := " "
+		kept := []byte(" ")
 		for _, address := range e.Addresses {
-			kept += address.String() + " "
+			kept = append(address.AppendTo(kept), ' ')
 		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM edge_addresses WHERE edge = $1 AND $2 NOT LIKE '% ' || address || ' %'`, e.Name, kept); err != nil {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM edge_addresses WHERE edge = $1 AND $2 NOT LIKE '% ' || address || ' %'`, e.Name, string(kept)); err != nil {
 			return err
 		}
 		for _, table := range []string{"edge_sources", "edge_routes"} {

@@ -72,8 +72,8 @@ func (c *Client) Call(method, path, body string, status int) string {
 		c.tb.Fatalf("%s %s: the route, or its status %d, is not described", method, path, status)
 	}
 	kind, _, _ := mime.ParseMediaType(reply.header.Get("Content-Type"))
-	content := operation.Responses.Status(status).Value.Content[kind]
-	if content == nil {
+	content, described := operation.Responses.Status(status).Value.Content[kind]
+	if !described {
 		c.tb.Fatalf("%s %s: a reply of type %q is not described", method, path, kind)
 	}
 	forbidOthers(content.Schema)
