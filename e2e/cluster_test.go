@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 func TestAClusterKeepsItsPromisesThroughEachKill(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, true)
+	c.awaitSharedView()
 	mail := c.startMail()
 	var streams []*trickle
 	// Streams go up, and down from the owner and from another gateway.
@@ -107,6 +109,28 @@ func TestAClusterKeepsItsPromisesThroughEachKill(t *testing.T) {
 	}
 }
 
+// awaitSharedView waits until every gateway knows what only one was told: each
+// edge's reports, and where the agent is.
+func (c *cluster) awaitSharedView() {
+	c.t.Helper()
+	for _, g := range c.gateways {
+		rig.Eventually(c.t, "a gateway to see three healthy edges and one agent", func() bool {
+			var edges []struct {
+				State  string
+				Agents int
+			}
+			_ = json.Unmarshal([]byte(c.Holdfast("edges", "list", "--dir", g.dir, "--json").Output()), &edges)
+			healthy, agents := 0, 0
+			for _, e := range edges {
+				if agents += e.Agents; e.State == "healthy" {
+					healthy++
+				}
+			}
+			return healthy == 3 && agents == 1
+		})
+	}
+}
+
 // wantAlertsOnce requires news of the fall and the recovery of g's edge, and no
 // alert from two gateways.
 func (c *cluster) wantAlertsOnce(g *clusterGateway) {
@@ -164,6 +188,12 @@ func TestAnInstallationMovesToPostgreSQL(t *testing.T) {
 	}
 	move.Output()
 	wantFailure(t, move, 1, "uses PostgreSQL already")
+	backup, restored := filepath.Join(t.TempDir(), "backup"), filepath.Join(t.TempDir(), "restored")
+	s.Holdfast("backup", "--dir", s.Dir, backup).Output()
+	s.Holdfast("restore", "--dir", restored, backup).Output()
+	s.Holdfast("agents", "show", "--dir", restored, "acme").Output()
+	wantFailure(t, s.Holdfast("gateways", "--dir", restored), 1, "uses SQLite")
+
 	other := filepath.Join(t.TempDir(), "other")
 	wantFailure(t, s.Holdfast("init", "--dir", other, "--name", rig.SiteName, "--db", database), 1, "copy ca.key")
 	if _, err := os.Stat(other); err == nil {
