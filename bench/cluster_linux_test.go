@@ -33,7 +33,7 @@ const (
 )
 
 // BenchmarkCluster runs three gateways on PostgreSQL behind an edge. It compares
-// the database's load with a tenth of the fleet idle and with all of it, and then
+// the database's load with a tenth of the fleet connected and with all of it, and then
 // kills the gateway that has the fleet. The agents share one address, so the edge
 // sends them all to one gateway, and then all to another: the worst case.
 func BenchmarkCluster(b *testing.B) {
@@ -41,31 +41,36 @@ func BenchmarkCluster(b *testing.B) {
 	defer t.end()
 	c := startCluster(t)
 	empty := c.gatewayMemory()
+	// Figures that are printed show even if the promise is missed.
+	report := func(value float64, unit string) {
+		b.ReportMetric(value, unit)
+		fmt.Printf("%12.2f %s\n", value, unit)
+	}
 
 	c.grow(*fleetSize / 10)
 	few := c.idleLoad()
 	c.grow(*fleetSize)
 	all, agents := c.idleLoad(), float64(*fleetSize)
 	for unit, value := range all {
-		b.ReportMetric(value, unit)
+		report(value, unit)
 	}
-	for _, unit := range []string{"statements/s", "rows/s", "WAL-B/s"} {
-		b.ReportMetric(all[unit]/few[unit], unit+"-all/tenth")
+	for _, unit := range []string{"statements/s", "rows/s", "pages/s", "WAL-B/s"} {
+		report(all[unit]/few[unit], unit+"-all/tenth")
 	}
-	b.ReportMetric((c.gatewayMemory()-empty)/1024/agents, "gateway-KiB/agent")
-	b.ReportMetric(c.ask(`SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables`)/agents, "database-B/agent")
+	report((c.gatewayMemory()-empty)/1024/agents, "gateway-KiB/agent")
+	report(c.ask(`SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables`)/agents, "database-B/agent")
 
 	owner := slices.IndexFunc(c.gateways, func(g *rig.Daemon) bool { return descriptors(t, g.Pid()) > agents })
 	killed, links := time.Now(), c.links.Load()
 	c.gateways[owner].Kill()
 	c.gateways = slices.Delete(c.gateways, owner, owner+1)
-	cpu := c.gatewayCPU()
-	rig.Eventually(t, "the fleet to come back", func() bool {
-		return c.links.Load() >= links+int64(c.size) && c.online.Load() == int64(c.size)
-	})
+	cpu, ownCPU, dials := c.gatewayCPU(), cpuTime(t, os.Getpid()), c.dials.Load()
+	c.awaitFleet(links + int64(c.size))
 	took := time.Since(killed)
-	b.ReportMetric(took.Seconds(), "s-until-all-back")
-	b.ReportMetric(float64((c.gatewayCPU()-cpu).Microseconds())/agents, "gateway-µs/return")
+	report(took.Seconds(), "s-until-all-back")
+	report(float64((c.gatewayCPU()-cpu).Microseconds())/agents, "gateway-µs/return")
+	report(float64((cpuTime(t, os.Getpid())-ownCPU).Microseconds())/agents, "agent-µs/return")
+	report(float64(c.dials.Load()-dials)/agents, "dials/return")
 	b.ReportMetric(0, "ns/op")
 	if took > comeback {
 		b.Errorf("the fleet took %v to come back, and the promise is %v", took, comeback)
@@ -119,30 +124,41 @@ type cluster struct {
 	t        *turn
 	postgres *rig.Postgres
 	database string
-	inst     *installation.Installation
+	fleet    []*tls.Config
 	gateways []*rig.Daemon
 	edge     string
 
-	ctx           context.Context
-	agents        sync.WaitGroup
-	size          int
-	online, links atomic.Int64
+	ctx                  context.Context
+	agents               sync.WaitGroup
+	size                 int
+	online, links, dials atomic.Int64
 }
 
 func startCluster(t *turn) *cluster {
 	c := &cluster{t: t, edge: rig.FreeAddr(t), postgres: rig.StartPostgres(t, "fsync=on", "shared_preload_libraries=pg_stat_statements")}
 	c.database = c.postgres.NewDatabase()
 	c.postgres.Query(c.database, `CREATE EXTENSION pg_stat_statements`)
-	first := filepath.Join(t.TempDir(), "first")
-	rig.Holdfast(t, "init", "--dir", first, "--name", c.edge, "--db", c.database).Output()
+	// Enrolling one by one is quickest on SQLite in memory.
+	first, err := os.MkdirTemp("/dev/shm", "holdfast") //nolint:usetesting // see above
+	must(t, err)
+	t.Cleanup(func() { os.RemoveAll(first) })
+	rig.Holdfast(t, "init", "--dir", first, "--name", c.edge).Output()
 	rig.Holdfast(t, "edges", "add", "--dir", first, "edge", c.edge).Output()
-	c.inst = openInstallation(t, first)
+	inst := openInstallation(t, first)
+	for i := range *fleetSize {
+		cfg := clientTLS(t, inst, fmt.Sprint("a", i))
+		cfg.NextProtos = []string{wire.LinkALPN}
+		c.fleet = append(c.fleet, cfg)
+	}
+	must(t, inst.Close())
+	rig.Holdfast(t, "db", "move", "--dir", first, "--db", c.database).Output()
 
-	edge := []string{"edge", "--listen", c.edge, "--pin", c.inst.Pin().String(), "--max-per-source", "100000"}
+	edge := []string{"edge", "--listen", c.edge, "--pin", inst.Pin().String(), "--max-per-source", "100000"}
 	for range 3 {
 		dir, origin := t.TempDir(), rig.FreeAddr(t)
 		for _, name := range []string{"ca.key", "ca.crt", "database.url"} {
-			must(t, os.Link(filepath.Join(first, name), filepath.Join(dir, name)))
+			data, err := os.ReadFile(filepath.Join(first, name))
+			must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600)))
 		}
 		g := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", origin, "--peer-listen", "127.0.0.1:0").Start().WaitPort(origin)
 		c.gateways, edge = append(c.gateways, g), append(edge, "--origin", origin)
@@ -158,14 +174,23 @@ func startCluster(t *turn) *cluster {
 	return c
 }
 
-// grow enrols agents until there are that many, and waits for them to connect.
+// grow starts agents until there are that many, and waits for them to connect.
 func (c *cluster) grow(size int) {
 	for ; c.size < size; c.size++ {
-		cfg := clientTLS(c.t, c.inst, fmt.Sprint("a", c.size))
-		cfg.NextProtos = []string{wire.LinkALPN}
+		cfg := c.fleet[c.size]
 		c.agents.Go(func() { c.simulate(cfg) })
 	}
-	rig.Eventually(c.t, "the fleet to connect", func() bool { return c.online.Load() == int64(size) })
+	c.awaitFleet(0)
+}
+
+// awaitFleet waits until all agents are online, and that many links have begun. It
+// is patient, so that a slow machine gives a figure too.
+func (c *cluster) awaitFleet(links int64) {
+	for giveUp := time.Now().Add(5 * time.Minute); c.links.Load() < links || c.online.Load() < int64(c.size); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			c.t.Fatalf("only %d agents of %d have connected", c.online.Load(), c.size)
+		}
+	}
 }
 
 // simulate is an idle agent with its real link and its real waits, and without
@@ -193,6 +218,7 @@ func (c *cluster) simulate(cfg *tls.Config) {
 
 // carry runs one carrier to its end, and leaves in hello what the next must say.
 func (c *cluster) carry(cfg *tls.Config, hello *wire.Hello) (attached bool, err error) {
+	c.dials.Add(1)
 	raw, err := net.Dial("tcp", c.edge)
 	if err != nil {
 		return false, err
@@ -232,6 +258,7 @@ func (c *cluster) idleLoad() figures {
 		return figures{
 			"statements/s":  c.ask(`SELECT sum(calls) FROM pg_stat_statements`),
 			"rows/s":        c.ask(`SELECT sum(rows) FROM pg_stat_statements`),
+			"pages/s":       c.ask(`SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements`),
 			"WAL-B/s":       c.ask(`SELECT sum(wal_bytes) FROM pg_stat_statements`),
 			"gateway-cores": c.gatewayCPU().Seconds(),
 		}

@@ -50,7 +50,7 @@ type Edge struct {
 	Since time.Time `json:"since,omitzero"`
 	// InRotation says that some route publishes it.
 	InRotation bool `json:"in_rotation"`
-	// Agents counts the carriers that run through it to this gateway.
+	// Agents counts the carriers that run through it, to any gateway.
 	Agents int `json:"agents"`
 
 	// History has the gateway's recent probes of it, oldest first.
