@@ -68,7 +68,7 @@ func (a *Agent) Send(ctx context.Context, m holdfast.Message) (id string, err er
 		id, err = a.mail.box.Send(ctx, m)
 	}
 	if err != nil {
-		return "", fmt.Errorf("send to %q: %w", m.Topic, err)
+		return "", fmt.Errorf("send on topic %q: %w", m.Topic, err)
 	}
 	return id, nil
 }

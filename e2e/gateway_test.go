@@ -113,6 +113,7 @@ func TestMistakesAreNamedAndDisturbNobody(t *testing.T) {
 	wantFailure(t, agent("--token-file", rig.File(t, "token", "\n")), 1, "empty")
 	wantFailure(t, agent("--token-file", "missing"), 1, "no such file")
 	wantFailure(t, agent("--token-file", "hf1_pasted"), 2, "not the token itself")
+	wantFailure(t, agent("--expose", "hf1_"+strings.Repeat("secret", 9)), 2, `"hf1_…" is not`)
 	wantFailure(t, agent(), 1, "has no token")
 	wantFailure(t, agent("--expose", "ssh"), 2, "NAME=HOST:PORT")
 	wantFailure(t, agent("--forward", upEntrance+"=up"), 1, "address already in use")

@@ -102,7 +102,7 @@ func (g *Gateway) Send(ctx context.Context, m holdfast.Message) (id string, err 
 		id, err = g.mail.Send(ctx, m)
 	}
 	if err != nil {
-		return "", fmt.Errorf("send to %q on %q: %w", m.Topic, m.Agent, err)
+		return "", fmt.Errorf("send to %q on topic %q: %w", m.Agent, m.Topic, err)
 	}
 	return id, nil
 }

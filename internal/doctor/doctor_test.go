@@ -80,8 +80,8 @@ func TestAWrongClockIsNamedAndFatalOnlyPastTheCertificate(t *testing.T) {
 		{time.Hour, true, true, doctor.WrongClock},
 		{-2 * time.Minute, true, true, doctor.WrongClock},
 		{-30 * year, false, true, doctor.WrongClock},
-		{60 * year, true, false, doctor.WrongClock},
-		{60 * year, false, false, doctor.WrongClock},
+		{100 * year, true, false, doctor.WrongClock},
+		{100 * year, false, false, doctor.WrongClock},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg, _ := answering(t, "")

@@ -148,7 +148,7 @@ func (c *sendCmd) explain(err error, queued int) error {
 	if c.Lines {
 		err = fmt.Errorf("send line %d, after queuing %d: %w", queued+1, queued, err)
 	} else {
-		err = fmt.Errorf("send to %q: %w", c.Topic, err)
+		err = fmt.Errorf("send on topic %q: %w", c.Topic, err)
 	}
 	if _, unread := errors.AsType[inputError](err); unread {
 		return err

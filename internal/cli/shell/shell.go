@@ -131,7 +131,20 @@ func report(w io.Writer, name string, err error) {
 	if h, ok := errors.AsType[hinted](err); ok {
 		text += "\n" + h.hint
 	}
-	fmt.Fprintf(w, "%s %s\n", paint(w, red, name+":"), strings.ReplaceAll(text, "\n", "\n  "))
+	fmt.Fprintf(w, "%s %s\n", paint(w, red, name+":"), strings.ReplaceAll(hideTokens(text), "\n", "\n  "))
+}
+
+// hideTokens covers a token that was pasted in the wrong place, and that an
+// error therefore quotes.
+func hideTokens(text string) string {
+	const prefix, shortest = "hf1_", 20
+	parts := strings.Split(text, prefix)
+	for i, part := range parts[1:] {
+		if rest := strings.TrimLeft(part, "abcdefghijklmnopqrstuvwxyz0123456789"); len(part)-len(rest) >= shortest {
+			parts[i+1] = "…" + rest
+		}
+	}
+	return strings.Join(parts, prefix)
 }
 
 type hinted struct {
