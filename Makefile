@@ -25,25 +25,21 @@ export CGO_ENABLED := 0
 # Tests and releases then share what they compile.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test bench bench-edge soak lint packages race tidy-check fuzz generate cross dist packager
+.PHONY: build test bench bench-edge soak lint linter tidy-check fuzz generate cross dist packager
 
 build:
 	go build -o bin/ ./cmd/...
 
-test: packages packager
-	set -e; for module in $(MODULES); do go -C $$module test $(TESTFLAGS) ./...; done
-
-packages:
-	@.ci/install $(PACKAGES) gcc libc6-dev
-
-# Of the tests that run the binaries, which are then built with the race
-# detector too, only those of streams are quick enough. SQLite is translated C,
-# which the detector slows tenfold, so it is left out.
-race: export CGO_ENABLED := 1
-race: export GOFLAGS += -race -gcflags=modernc.org/...=-race=false
-race: packages
-	go test $(TESTFLAGS) $$(go list ./... | grep -v -e /e2e -e /deploy)
-	go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor'
+# RACE=1 turns the race detector on. Of the tests that run the binaries, only
+# those of streams are quick enough for it. It leaves out SQLite, which is
+# translated C, and which it would slow tenfold.
+RACING := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race -gcflags=modernc.org/...=-race=false'
+test: packager
+	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
+	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) $$(go list ./... | grep -v -e '/e2e$$' -e '/deploy$$')
+	go test $(TESTFLAGS) ./e2e ./deploy
+	$(if $(RACE),$(RACING) go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor')
+	go -C bench test $(TESTFLAGS) ./...
 
 # Rewrites the tables and charts of docs/benchmarks.md.
 bench: override BENCHFLAGS += -write
@@ -65,6 +61,8 @@ soak:
 
 lint: $(LINTER)
 	set -e; for module in $(MODULES); do (cd $$module; go vet ./...; "$(LINTER)" run ./...); done
+
+linter: $(LINTER)
 
 # conda-forge's build saves minutes of compiling.
 $(LINTER):
