@@ -82,9 +82,10 @@ func TestAClusterKeepsItsPromisesThroughEachKill(t *testing.T) {
 	}
 	publisher.Kill()
 	c.awaitPublished(c.except(publisher)...)
+	c.awaitAlert(publisher, false)
 	finish()
 	revive(publisher)
-	c.wantAlertsOnce(publisher)
+	c.awaitAlert(publisher, true)
 
 	t.Log("killing the database")
 	owner = c.owner()
@@ -131,17 +132,17 @@ func (c *cluster) awaitSharedView() {
 	}
 }
 
-// wantAlertsOnce requires news of the fall and the recovery of g's edge, and no
-// alert from two gateways.
-func (c *cluster) wantAlertsOnce(g *clusterGateway) {
+// awaitAlert requires news of the fall or the recovery of g's edge, and no alert
+// from two gateways.
+func (c *cluster) awaitAlert(g *clusterGateway, recovered bool) {
 	c.t.Helper()
 	subject := "edge edge" + g.edge[len("127.0.1."):][:1]
 	var alerts []alert.Alert
-	rig.Eventually(c.t, "the recovery of "+subject, func() bool {
+	rig.Eventually(c.t, "an alert about "+subject, func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		alerts = slices.DeleteFunc(slices.Clone(c.alerts), func(a alert.Alert) bool { return a.Subject != subject })
-		return len(alerts) > 1 && alerts[len(alerts)-1].Recovered
+		return len(alerts) > 0 && alerts[len(alerts)-1].Recovered == recovered
 	})
 	for i := 1; i < len(alerts); i++ {
 		if alerts[i].State == alerts[i-1].State {
