@@ -30,13 +30,16 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 build:
 	go build -o bin/ ./cmd/...
 
-# RACE=1 turns the race detector on. Of the tests that run the binaries, only
-# those of streams are quick enough for it. It leaves out SQLite, which is
-# translated C, and which it would slow tenfold.
-RACING := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race -gcflags=modernc.org/...=-race=false'
+# RACE=1 turns the race detector on. It is too slow for hours of simulated time,
+# and for the tests that run the binaries, except those of streams. It leaves out
+# SQLite's translated C, but not its driver: a package that uses sync.Map without
+# the detector causes false reports all over the program.
+RACING := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race $(foreach c,libc sqlite/lib,-gcflags=modernc.org/$(c)=-race=false)'
+LONG_SIMULATIONS := TheAgentConnectsAfterEveryStage|StreamsFailAfterTheGracePeriod|NoNeedlessMovesOnSlowPaths|InAStorm
 test: packager
 	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
-	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) $$(go list ./... | grep -v -e '/e2e$$' -e '/deploy$$')
+	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) -skip '$(LONG_SIMULATIONS)' $$(go list ./... | grep -v -e '/e2e$$' -e '/deploy$$')
+	go test $(TESTFLAGS) -run '$(LONG_SIMULATIONS)' ./agent
 	go test $(TESTFLAGS) ./e2e ./deploy
 	$(if $(RACE),$(RACING) go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor')
 	go -C bench test $(TESTFLAGS) ./...
