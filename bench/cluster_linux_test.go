@@ -28,6 +28,8 @@ import (
 const (
 	// comeback is the promise for a fleet whose gateway is killed.
 	comeback = 20 * time.Second
+	// attemptTimeout is how long an agent waits for one edge.
+	attemptTimeout = 10 * time.Second
 	// idleWindow spans two of the monitor's rounds.
 	idleWindow = 20 * time.Second
 )
@@ -219,11 +221,13 @@ func (c *cluster) simulate(cfg *tls.Config) {
 // carry runs one carrier to its end, and leaves in hello what the next must say.
 func (c *cluster) carry(cfg *tls.Config, hello *wire.Hello) (attached bool, err error) {
 	c.dials.Add(1)
-	raw, err := net.Dial("tcp", c.edge)
+	giveUp := time.Now().Add(attemptTimeout)
+	raw, err := (&net.Dialer{Deadline: giveUp}).DialContext(c.ctx, "tcp", c.edge)
 	if err != nil {
 		return false, err
 	}
 	defer raw.Close()
+	_ = raw.SetDeadline(giveUp) // until Attach lifts it
 	defer context.AfterFunc(c.ctx, func() { raw.Close() })()
 	conn, answer := tls.Client(link.Socket(raw), cfg), new(wire.Hello)
 	if err := errors.Join(wire.Write(conn, wire.TypeHello, hello), wire.Read(conn, wire.TypeHello, answer)); err != nil {
