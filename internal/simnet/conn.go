@@ -34,6 +34,7 @@ type Options struct {
 type Conn struct {
 	in, out       *lane
 	local, remote netip.AddrPort
+	closed        atomic.Bool
 	abortive      atomic.Bool
 }
 
@@ -65,15 +66,19 @@ func (c *Conn) CloseWrite() error { return c.opError("close", c.out.finish()) }
 
 // Close gives the peer io.EOF, or ECONNRESET after SetLinger(0).
 func (c *Conn) Close() error {
-	arrival := time.Now().Add(c.out.path.Delay)
-	if !c.in.closeReader(arrival) {
+	if c.closed.Swap(true) {
 		return c.opError("close", net.ErrClosed)
 	}
-	if c.abortive.Load() {
+	// The reader is woken last, so that it cannot slip in a goodbye of its own.
+	arrival, abortive := time.Now().Add(c.out.path.Delay), c.abortive.Load()
+	if abortive {
 		c.out.reset(arrival)
-		c.in.reset(arrival)
 	}
 	c.out.closeWriter()
+	c.in.closeReader(arrival)
+	if abortive {
+		c.in.reset(arrival)
+	}
 	return nil
 }
 

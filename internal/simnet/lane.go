@@ -206,13 +206,8 @@ func (l *lane) sendFIN() {
 	}
 }
 
-// closeReader reports whether the reader was still open.
-func (l *lane) closeReader(noticed time.Time) (wasOpen bool) {
-	l.update(func() {
-		wasOpen = l.refusedAt.IsZero()
-		l.refusedAt = earliest(l.refusedAt, noticed)
-	})
-	return wasOpen
+func (l *lane) closeReader(noticed time.Time) {
+	l.update(func() { l.refusedAt = earliest(l.refusedAt, noticed) })
 }
 
 func (l *lane) reset(at time.Time) {
