@@ -141,7 +141,7 @@ func startCluster(t *turn) *cluster {
 	c.database = c.postgres.NewDatabase()
 	c.postgres.Query(c.database, `CREATE EXTENSION pg_stat_statements`)
 	// Enrolling one by one is quickest on SQLite in memory.
-	first, err := os.MkdirTemp("/dev/shm", "holdfast") //nolint:usetesting // see above
+	first, err := os.MkdirTemp("/dev/shm", "holdfast")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(first) })
 	rig.Holdfast(t, "init", "--dir", first, "--name", c.edge).Output()
