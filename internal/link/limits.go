@@ -33,7 +33,7 @@ const (
 const (
 	// maxBatch is written with one system call. It is also the longest that a
 	// ping or another stream waits for a bulk stream.
-	maxBatch = 128 << 10
+	maxBatch = 64 << 10
 	// maxUnsent lets the kernel hold the next batch and no more.
 	maxUnsent = maxBatch
 
