@@ -74,7 +74,7 @@ func stateText(s agent.Status) string {
 }
 
 func signalRows(s agent.Signals) [][]string {
-	network, socket, pong := "down", "none", shell.Ago(s.Pong)
+	network, socket, pong := "down, or loopback only", "none", shell.Ago(s.Pong)
 	if s.Network {
 		network = "up"
 	}
