@@ -89,7 +89,7 @@ type Agent struct {
 	mu       sync.Mutex
 	view     view
 	viewNext chan struct{} // closed when view changes
-	hostDown bool
+	hostDown time.Time     // when the host was last seen without a network, or zero
 }
 
 // Open starts an agent. It does not wait for the network: being offline is not
@@ -151,7 +151,9 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 
 func (a *Agent) onNetwork(e netwatch.Event) {
 	a.mu.Lock()
-	a.hostDown = !e.Up
+	if a.hostDown = time.Now(); e.Up {
+		a.hostDown = time.Time{}
+	}
 	a.mu.Unlock()
 	tell(a.network)
 }

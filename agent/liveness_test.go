@@ -275,3 +275,16 @@ func TestTheAgentConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 		roundTrip(t, conn)
 	})
 }
+
+func TestANewCarrierShowsThatTheNetworkIsBack(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(5, 5), func(t *testing.T, w *world) {
+		h := w.startAgent("acme")
+		h.events <- netwatch.Event{Up: false}
+		w.await("notice of the loss", time.Second, func() bool { return !h.Status().Signals.Network })
+		w.edgeOf(h).Kill()
+		w.await("a move", time.Second, func() bool { return h.Status().Moves == 1 })
+		if s := h.Status(); !s.Signals.Network {
+			t.Errorf("connected anew, with %+v", s.Signals)
+		}
+	})
+}

@@ -110,8 +110,10 @@ func (a *Agent) Status() Status {
 		Connected: state.Attached && v.carried,
 		Reason:    v.reason, Detail: v.detail, Retry: v.retry,
 		Signals: Signals{
-			Network: !hostDown, Socket: v.carried,
-			Heard: state.Heard, Pong: state.Pong, Overdue: state.Overdue, RTT: state.RTT,
+			// A new carrier can be quicker than the notice that the network is back.
+			Network: hostDown.IsZero() || v.carried && v.since.After(hostDown),
+			Socket:  v.carried,
+			Heard:   state.Heard, Pong: state.Pong, Overdue: state.Overdue, RTT: state.RTT,
 		},
 		Ranking: []RankedEdge{},
 		Moves:   max(v.former-1, 0), Streams: state.Streams,
