@@ -70,7 +70,7 @@ func startCluster(t *testing.T, apart bool) *cluster {
 		}
 		c.Holdfast("edges", "add", "--dir", g.dir, fmt.Sprint("edge", i), g.edge).Output()
 		g.Daemon = c.Holdfast("gateway", "--dir", g.dir, "--listen", g.origin, "--peer-listen", g.peer,
-			"--expose", "echo="+clusterEcho, "--webhook", "http://"+clusterWebhook+"/messages", "--drain", "1s",
+			"--expose", "echo="+clusterEcho, "--webhook", "http://"+clusterWebhook+"/messages", "--shutdown-timeout", "1s",
 			"--probe-interval", "1s", "--alert-webhook", "http://"+clusterWebhook+"/alerts",
 			"--dns", "rfc2136", "--dns-zone", rig.Zone, "--dns-server", clusterDNS, "--dns-key-file", key).Start()
 		c.gateways, hosts, origins = append(c.gateways, g), append(hosts, ip+" "+clusterHost), append(origins, "--origin="+g.origin)
@@ -177,7 +177,7 @@ func (c *cluster) entrance() *clusterGateway {
 func (c *cluster) publisher() *clusterGateway {
 	c.t.Helper()
 	type member struct {
-		Address string
+		Address string `json:"peer_address"`
 		Leads   bool
 	}
 	return c.find("a gateway to have the lease", func(g *clusterGateway) bool {

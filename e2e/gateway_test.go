@@ -290,7 +290,7 @@ func TestWhatIsKnownBeforeTLSEndsIsListedAndLogged(t *testing.T) {
 func TestABackEndLearnsItsPeerFromAHeaderOrALookup(t *testing.T) {
 	t.Parallel()
 	s := rig.NewSite(t, 1)
-	s.StartGateway("--admin", adminAddr, "--expose", "up="+gatewayBackend, "--proxy-header", "up")
+	s.StartGateway("--admin", adminAddr, "--expose", "up="+gatewayBackend, "--service-proxy-header", "up")
 	s.StartEdges()
 	s.StartAgentWith(s.TokenFile("acme", "--tenant", "big"), "--forward", upEntrance+"=up")
 	client, server := (&tunnel{Site: s, t: t}).pair(upEntrance, gatewayBackend)

@@ -207,7 +207,7 @@ func TestNoProgramReadsEOFWhenADaemonDies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tn := startTunnel(t, false, "--grace", "3s", "--drain", "100ms")
+			tn := startTunnel(t, false, "--grace", "3s", "--shutdown-timeout", "100ms")
 			ends := map[string]net.Conn{}
 			for name, way := range bothDirections {
 				ends[name+" client"], ends[name+" server"] = tn.pair(way[0], way[1])

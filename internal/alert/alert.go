@@ -27,7 +27,7 @@ const (
 type Alert struct {
 	// ID is the same in each attempt to send it.
 	ID string    `json:"id"`
-	At time.Time `json:"at"`
+	At time.Time `json:"time"`
 	// Subject is "edge NAME", "route HOST" or "DNS for HOST".
 	Subject   string `json:"subject"`
 	State     string `json:"state"`

@@ -12,12 +12,12 @@ import (
 
 type edgeCmd struct {
 	Listen  string           `placeholder:"ADDR" help:"Where clients connect, such as :443."`
-	Origins []string         `name:"origin" aliases:"origins" placeholder:"HOST:PORT" help:"Where to forward. Repeat it for several. SIGHUP reads them from --config again."`
+	Origins []string         `name:"origin" placeholder:"HOST:PORT" help:"Where to forward. Repeat it for several. SIGHUP reads them from --config again."`
 	Binds   []netip.Addr     `name:"bind" placeholder:"IP" help:"Local address to dial origins from. Each brings its own source ports."`
 	Pin     pin.Pin          `placeholder:"PIN" help:"The gateway's public pin, as \"holdfast pin\" prints it."`
 	Admin   shell.ListenAddr `placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here."`
 
-	Check         edge.Check    `default:"tls" help:"How to check origins: tls, tcp or none."`
+	Check         edge.Check    `enum:"tls,tcp,none" default:"tls" help:"How to check origins: tls, tcp or none."`
 	CheckInterval time.Duration `default:"2s" help:"Time between checks, and allowed for each."`
 
 	ResetUnhealthy  bool          `negatable:"" default:"true" help:"Reset the connections to an origin that keeps failing its checks."`

@@ -30,7 +30,7 @@ func TestEdgeFlagsWinOverTheFileAndTheFileOverDefaults(t *testing.T) {
 	want.IdleTimeout, want.ResetIdle, want.MaxPerSource, want.MaxStalledBytes = time.Hour, false, 10000, 1<<30
 	got, err := edgeConfigOf(t, "\uFEFF"+strings.ReplaceAll(`
 		listen = ":8443"
-		origins = ["10.0.0.1:7443", " gateway.example:7443 "]
+		origin = ["10.0.0.1:7443", " gateway.example:7443 "]
 		bind = ["10.0.0.9", "[::1]"]
 		idle_timeout = "1h"
 		reset-idle = false
@@ -52,7 +52,7 @@ var badEdgeLines = map[string]string{
 	"reset-idle = 'never'":         "reset-idle",
 	"reset-idle = ''":              "reset-idle",
 	"admin = [':1', ':2']":         "admin takes one value",
-	"origins = ['10.0.0.2:1']":     "origin and origins are the same setting",
+	"origins = ['10.0.0.2:1']":     `did you mean "origin"?`,
 	"bind = [{ip = '10.0.0.9'}]":   "bind: want a string",
 	"bind = '10.0.0.9:80'":         "bind",
 	"help = true":                  `unknown key "help"`,

@@ -19,19 +19,19 @@ import (
 
 type gatewayCmd struct {
 	shell.DirFlag
-	Listen      shell.ListenAddr `required:"" placeholder:"ADDR" help:"Where edges connect."`
-	AllowDirect bool             `help:"Answer any address, not only registered edges."`
-	Admin       shell.ListenAddr `placeholder:"ADDR" help:"Serve metrics, health, the dashboard and the admin API here."`
-	AdminHost   []string         `placeholder:"NAME" help:"A name under which browsers may open the dashboard, besides localhost and IP addresses."`
-	PeerListen  shell.ListenAddr `placeholder:"ADDR" help:"Where other gateways on the same database connect."`
-	PeerAddress string           `placeholder:"HOST:PORT" help:"Where they reach this one, if not at --peer-listen."`
-	AccessLog   string           `placeholder:"FILE" help:"Append a JSON line for each handshake."`
-	Grace       time.Duration    `default:"2m" help:"Longest outage that streams survive."`
-	Drain       time.Duration    `default:"5s" help:"How long open streams may go on after SIGTERM."`
+	Listen          shell.ListenAddr `required:"" placeholder:"ADDR" help:"Where edges connect."`
+	AllowDirect     bool             `help:"Answer any address, not only registered edges."`
+	Admin           shell.ListenAddr `placeholder:"ADDR" help:"Serve metrics, health, the dashboard and the admin API here."`
+	AdminHost       []string         `placeholder:"NAME" help:"A name under which browsers may open the dashboard, besides localhost and IP addresses."`
+	PeerListen      shell.ListenAddr `placeholder:"ADDR" help:"Where other gateways on the same database connect."`
+	PeerAddress     string           `placeholder:"HOST:PORT" help:"Where they reach this one, if not at --peer-listen."`
+	AccessLog       string           `placeholder:"FILE" help:"Append a JSON line for each handshake."`
+	Grace           time.Duration    `default:"2m" help:"Longest outage that streams survive."`
+	ShutdownTimeout time.Duration    `default:"5s" help:"How long open streams may go on after SIGTERM."`
 
-	Expose      []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let agents open streams to this TCP service."`
-	ProxyHeader []string         `placeholder:"NAME" help:"Send this exposed service a PROXY v2 header that names the agent."`
-	ServiceCap  []serviceCap     `placeholder:"NAME=TOTAL[/SHARE]" help:"Cap the streams to this service, and one tenant's share (default: half)."`
+	Expose             []shell.Exposure `placeholder:"NAME=HOST:PORT" help:"Let agents open streams to this TCP service."`
+	ServiceProxyHeader []string         `placeholder:"NAME" help:"Send this exposed service a PROXY v2 header that names the agent."`
+	ServiceCap         []serviceCap     `placeholder:"NAME=TOTAL[/SHARE]" help:"Cap the streams to this service, and one tenant's share (default: half)."`
 
 	AdmissionRate int `default:"500" help:"New links a second; agents beyond it are told when to come back."`
 	AgentStreams  int `default:"1024" help:"Streams that one agent may have open to the gateway."`
@@ -83,7 +83,7 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	defer g.Close()
 	for _, e := range c.Expose {
-		if err := g.Expose(e.Name, gateway.Backend{Addr: e.Addr, ProxyHeader: slices.Contains(c.ProxyHeader, e.Name)}); err != nil {
+		if err := g.Expose(e.Name, gateway.Backend{Addr: e.Addr, ProxyHeader: slices.Contains(c.ServiceProxyHeader, e.Name)}); err != nil {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func (c *gatewayCmd) config() (gateway.Config, error) {
 	cfg := gateway.Config{
 		Dir: c.Dir, AllowDirect: c.AllowDirect, Admin: string(c.Admin), AdminHosts: c.AdminHost,
 		PeerListen: string(c.PeerListen), PeerAddress: c.PeerAddress,
-		Grace: c.Grace, Drain: c.Drain,
+		Grace:         c.Grace,
 		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
 		ServiceCaps: map[string]gateway.ServiceCap{},
 		Messages:    c.messages(),
@@ -125,19 +125,19 @@ func (c *gatewayCmd) config() (gateway.Config, error) {
 	if c.Listen == "" {
 		return cfg, errors.New("--listen needs an address, such as :7443")
 	}
-	if c.Grace <= 0 || c.Drain < 0 || min(c.AdmissionRate, c.AgentStreams, c.TenantStreams) <= 0 {
-		return cfg, errors.New("--grace, --drain, --admission-rate, --agent-streams and --tenant-streams must be positive")
+	if c.Grace <= 0 || c.ShutdownTimeout < 0 || min(c.AdmissionRate, c.AgentStreams, c.TenantStreams) <= 0 {
+		return cfg, errors.New("--grace, --admission-rate, --agent-streams and --tenant-streams must be positive, and --shutdown-timeout not negative")
 	}
-	cfg.Drain = max(c.Drain, time.Nanosecond) // zero would mean the default
+	cfg.Drain = max(c.ShutdownTimeout, time.Nanosecond) // zero would mean the default
 
-	named := slices.Clone(c.ProxyHeader)
+	named := slices.Clone(c.ServiceProxyHeader)
 	for _, limit := range c.ServiceCap {
 		cfg.ServiceCaps[limit.name] = limit.ServiceCap
 		named = append(named, limit.name)
 	}
 	for _, name := range named {
 		if !slices.ContainsFunc(c.Expose, func(e shell.Exposure) bool { return e.Name == name }) {
-			return cfg, fmt.Errorf("--proxy-header or --service-cap names the service %q, but no --expose does", name)
+			return cfg, fmt.Errorf("--service-proxy-header or --service-cap names the service %q, but no --expose does", name)
 		}
 	}
 	return cfg, shell.CheckExposures(c.Expose)

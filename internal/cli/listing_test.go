@@ -2,13 +2,19 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/holdfast/holdfast/internal/alert"
 	"github.com/holdfast/holdfast/internal/cli/agentcmd"
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/firewall"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/rig/listing"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 func TestTheCommandLineKeepsToItsListing(t *testing.T) {
@@ -18,6 +24,24 @@ func TestTheCommandLineKeepsToItsListing(t *testing.T) {
 		lines = append(lines, command.FullPath())
 	}
 	listing.Check(t, "testdata/commands.txt", lines)
+}
+
+// The keys of the public packages' types are in the listing of the API, those of
+// the admin API in openapi.yaml, and agentcmd lists its own.
+func TestTheJSONKeepsToItsListing(t *testing.T) {
+	listing.Check(t, "testdata/json.txt", slices.Concat(
+		listing.JSON[alert.Alert]("an alert"),
+		listing.JSON[[]store.Event]("audit"),
+		listing.JSON[[]installation.CA]("ca list"),
+		listing.JSON[[]monitor.Trace]("edges check"),
+		listing.JSON[[]monitor.Edge]("edges list"),
+		listing.JSON[[]monitor.Route]("edges routes"),
+		listing.JSON[[]firewall.Finding]("firewall check"),
+		listing.JSON[firewall.Policy]("firewall print"),
+		listing.JSON[[]store.Member]("gateways"),
+		listing.JSON[shownPin]("pin"),
+		listing.JSON[[]listedToken]("tokens list"),
+	))
 }
 
 // describe gives a line to each thing that can be added without breaking a
@@ -46,6 +70,9 @@ func describe(node *kong.Node) (lines []string) {
 	}
 	for _, flag := range node.Flags {
 		add("--"+flag.Name, flag.Value)
+		if flag.Tag.Negatable != "" {
+			lines = append(lines, fmt.Sprintf("%s --no-%s", path, flag.Name))
+		}
 		if flag.Short != 0 {
 			lines = append(lines, fmt.Sprintf("%s --%s or -%c", path, flag.Name, flag.Short))
 		}

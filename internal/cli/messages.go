@@ -13,7 +13,7 @@ import (
 // messageFlags are the gateway's.
 type messageFlags struct {
 	Webhook           string  `placeholder:"URL" help:"Post the messages of topics that have no consumer here."`
-	MessageRate       float64 `placeholder:"N" help:"Messages to take in each second, shared fairly among agents (default: 50000)."`
+	MessageRate       float64 `default:"50000" help:"Messages to take in each second, shared fairly among agents."`
 	TenantMessageRate float64 `placeholder:"N" help:"Messages to take from one tenant each second (default: no cap)."`
 	AgentMessageRate  float64 `placeholder:"N" help:"Messages to take from one agent each second (default: no cap)."`
 	shell.QuotaFlags

@@ -13,6 +13,10 @@ type pinCmd struct {
 	shell.JSONFlag
 }
 
+type shownPin struct {
+	Pin pin.Pin `json:"pin"`
+}
+
 func (c *pinCmd) Run(ctx context.Context, env *shell.Env) error {
 	in, err := openInstallation(ctx, c.Dir)
 	if err != nil {
@@ -20,7 +24,7 @@ func (c *pinCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	defer in.Close()
 	if c.JSON {
-		return shell.PrintJSON(env, map[string]pin.Pin{"pin": in.Pin()})
+		return shell.PrintJSON(env, shownPin{in.Pin()})
 	}
 	_, err = fmt.Fprintln(env.Stdout, in.Pin())
 	return err

@@ -185,7 +185,7 @@ func troubledSnapshot() *monitor.Snapshot {
 			Verdict: verdicts[i], Since: ago(4 * time.Minute), InRotation: i < 3, Agents: agents,
 			History: historyOf(i, []int{0, 0, 0, 0, 24, 2}[i]),
 			Report: &monitor.Report{
-				At: ago(3 * time.Minute), Stale: verdicts[i].State == verdict.NoData, Software: "v1.2.0",
+				At: ago(3 * time.Minute), Stale: verdicts[i].State == verdict.NoData, Version: "v1.2.0",
 				Load: witness.Load{
 					Connections: agents, BytesPerSecond: 650 * float64(agents), CPU: 0.01 + float64(agents)/45_000,
 					MemoryUsed: uint64(212+agents/100) << 20, MemoryTotal: 1 << 30,

@@ -323,9 +323,9 @@ components:
 
     Snapshot:
       type: object
-      required: [at, ready, settling, interval_ms, round_ms, edges, routes, witnesses]
+      required: [time, ready, settling, interval_ms, round_ms, edges, routes, witnesses]
       properties:
-        at: {$ref: "#/components/schemas/Time"}
+        time: {$ref: "#/components/schemas/Time"}
         ready: {type: boolean, description: The gateway has probed every edge once. Publish nothing before then.}
         settling: {type: boolean, description: "The gateway has lately started or been cut off, and not all witnesses have been heard."}
         interval_ms: {type: number, description: The time between probes.}
@@ -368,11 +368,11 @@ components:
         report:
           type: object
           description: Its latest word about itself. CPU and memory are its host's, and zero outside Linux.
-          required: [at, stale, software, connections, bytes_per_second, cpu, memory_used, memory_total]
+          required: [time, stale, version, connections, bytes_per_second, cpu, memory_used, memory_total]
           properties:
-            at: {$ref: "#/components/schemas/Time"}
+            time: {$ref: "#/components/schemas/Time"}
             stale: {type: boolean}
-            software: {type: string}
+            version: {type: string}
             connections: {type: integer}
             bytes_per_second: {type: number}
             cpu: {type: number, description: From 0 to 1.}
@@ -393,9 +393,9 @@ components:
     Probe:
       type: object
       description: A stage that did not finish has the time 0.
-      required: [at, addr, connect_ms, handshake_ms]
+      required: [time, addr, connect_ms, handshake_ms]
       properties: &probe
-        at: {$ref: "#/components/schemas/Time"}
+        time: {$ref: "#/components/schemas/Time"}
         addr: {type: string}
         connect_ms: {type: number, description: To the edge.}
         handshake_ms: {type: number, description: Through it to the gateway.}
@@ -413,7 +413,7 @@ components:
           description: Its latest probe of each edge, by name. Its own name stands for its self-report.
           additionalProperties:
             type: object
-            required: [at, addr, connect_ms, handshake_ms, failures, stale]
+            required: [time, addr, connect_ms, handshake_ms, failures, stale]
             properties:
               <<: *probe
               failures: {type: integer, description: Failures in a row. Three make a vote.}
@@ -443,9 +443,9 @@ components:
         dns:
           type: object
           description: What the gateway's resolver last said. Missing addresses are only in the rotation, and extra ones only in DNS.
-          required: [at, addresses]
+          required: [time, addresses]
           properties:
-            at: {$ref: "#/components/schemas/Time"}
+            time: {$ref: "#/components/schemas/Time"}
             addresses: {$ref: "#/components/schemas/IPs"}
             missing: {$ref: "#/components/schemas/IPs"}
             extra: {$ref: "#/components/schemas/IPs"}
@@ -457,7 +457,7 @@ components:
           properties:
             provider: {type: string}
             dry_run: {type: boolean}
-            at: {$ref: "#/components/schemas/Time"}
+            time: {$ref: "#/components/schemas/Time"}
             addresses: {$ref: "#/components/schemas/IPs"}
             damped: {$ref: "#/components/schemas/IPs"}
             failure: {type: string}

@@ -16,7 +16,7 @@ const (
 	// requestTimeout is short because anyone can ask, and the request follows
 	// the handshake at once.
 	requestTimeout = 3 * time.Second
-	maxSoftware    = 64
+	maxVersion     = 64
 )
 
 // Observe must be told of every finished or failed handshake, to learn which
@@ -143,7 +143,7 @@ func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.T
 			}
 		}
 	}
-	from.report = Report{At: now, Software: wire.Text(report.Software, maxSoftware), Load: report.Load}
+	from.report = Report{At: now, Version: wire.Text(report.Software, maxVersion), Load: report.Load}
 	reply.Assignment.ServerName, reply.Assignment.Targets = from.Routes[0], m.targets(from)
 	return reply
 }

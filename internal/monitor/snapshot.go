@@ -14,7 +14,7 @@ import (
 // A Snapshot is all that the monitor knows at one moment. It is shared, and must
 // not be changed. Text in it may come from an edge: show it as text.
 type Snapshot struct {
-	At time.Time `json:"at"`
+	At time.Time `json:"time"`
 	// Ready is false until the gateway has probed every edge once. Nothing
 	// should be published before then.
 	Ready bool `json:"ready"`
@@ -63,7 +63,7 @@ type Edge struct {
 
 // A Sample is one probe. A stage that did not finish has no time.
 type Sample struct {
-	At        time.Time      `json:"at"`
+	At        time.Time      `json:"time"`
 	Addr      netip.AddrPort `json:"addr"`
 	Connect   Milliseconds   `json:"connect_ms"`   // to the edge
 	Handshake Milliseconds   `json:"handshake_ms"` // through it, to the gateway
@@ -72,10 +72,10 @@ type Sample struct {
 
 // Report is an edge's latest word about itself.
 type Report struct {
-	At time.Time `json:"at"`
+	At time.Time `json:"time"`
 	// Stale says that later reports are missing or do not count.
-	Stale    bool   `json:"stale"`
-	Software string `json:"software"`
+	Stale   bool   `json:"stale"`
+	Version string `json:"version"`
 	witness.Load
 }
 
@@ -137,7 +137,7 @@ type Member struct {
 // A Lookup is what the system resolver last said of a route, and how that drifts
 // from the rotation.
 type Lookup struct {
-	At        time.Time    `json:"at"`
+	At        time.Time    `json:"time"`
 	Addresses []netip.Addr `json:"addresses"`
 	Failure   string       `json:"failure,omitempty"`
 	Missing   []netip.Addr `json:"missing,omitempty"` // in the rotation only
@@ -149,7 +149,7 @@ type Publication struct {
 	Provider string `json:"provider"`
 	DryRun   bool   `json:"dry_run"`
 	// Addresses are the provider's records, as of At.
-	At        time.Time    `json:"at,omitzero"`
+	At        time.Time    `json:"time,omitzero"`
 	Addresses []netip.Addr `json:"addresses"`
 	// Damped addresses are in the rotation, but wait because they have flapped.
 	Damped []netip.Addr `json:"damped,omitempty"`

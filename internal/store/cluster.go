@@ -13,8 +13,8 @@ import (
 type Member struct {
 	ID string `json:"id"`
 	// Address is where other gateways reach it, if they can.
-	Address  string    `json:"address"`
-	Software string    `json:"software"`
+	Address  string    `json:"peer_address"`
+	Software string    `json:"version"`
 	Joined   time.Time `json:"joined"`
 	// Leads says that it holds the lease.
 	Leads bool  `json:"leads"`

@@ -18,6 +18,11 @@ type fateCmd struct {
 	ID string `arg:"" help:"An ID that send printed."`
 }
 
+type shownFate struct {
+	ID   string        `json:"id"`
+	Fate holdfast.Fate `json:"fate"`
+}
+
 func (c *fateCmd) Run(ctx context.Context, env *shell.Env) error {
 	fate, err := control.Call[holdfast.Fate](ctx, c.Dir, control.Fate, c.ID)
 	if errors.Is(err, control.ErrNotRunning) && store.HasAgentMail(c.Dir) {
@@ -29,7 +34,7 @@ func (c *fateCmd) Run(ctx context.Context, env *shell.Env) error {
 		return hintCorrupt(err)
 	}
 	if c.JSON {
-		return shell.PrintJSON(env, map[string]string{"id": c.ID, "fate": string(fate)})
+		return shell.PrintJSON(env, shownFate{c.ID, fate})
 	}
 	_, err = fmt.Fprintln(env.Stdout, fate)
 	return err

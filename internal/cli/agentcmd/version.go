@@ -12,12 +12,14 @@ type versionCmd struct {
 	shell.JSONFlag
 }
 
+type shownVersion struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
 func (c *versionCmd) Run(env *shell.Env) error {
-	v := struct {
-		Version  string `json:"version"`
-		Go       string `json:"go"`
-		Platform string `json:"platform"`
-	}{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	v := shownVersion{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 	if c.JSON {
 		return shell.PrintJSON(env, v)
 	}

@@ -187,7 +187,7 @@ func findCommand(parent *kong.Node, name string) *kong.Node {
 
 func findFlag(command *kong.Node, name string) *kong.Flag {
 	for _, flag := range command.Flags {
-		if flag.Name == name || slices.Contains(flag.Aliases, name) {
+		if flag.Name == name {
 			return flag
 		}
 	}

@@ -43,7 +43,7 @@ func variable(flag *kong.Flag) string {
 // settings, and the gateway's "listen" or "site" must not become that of
 // "connect" or "edges set".
 func (l *line) foreign(name string) bool {
-	otherMeaning := slices.Contains([]string{"listen", "proxy-header", "site"}, name)
+	otherMeaning := name == "listen" || name == "site"
 	return !isDaemon(l.node()) && l.daemonWith(name) != nil && (otherMeaning || findFlag(l.node(), name) == nil)
 }
 
