@@ -105,6 +105,9 @@ func typeLines(spec *ast.TypeSpec) []string {
 	if spec.Assign.IsValid() {
 		head += " ="
 	}
+	if strings.HasPrefix(spell(spec.Type), "option.Of[") && !spec.Assign.IsValid() {
+		return []string{head + " opaque"} // it has no method, and no field that a user can reach
+	}
 	fields, ok := spec.Type.(*ast.StructType)
 	if !ok {
 		return []string{head + " " + spell(spec.Type)}

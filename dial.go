@@ -1,16 +1,23 @@
 package holdfast
 
-// A DialOption changes how a stream is opened.
-type DialOption func(*DialPolicy)
+import (
+	"context"
+	"net/netip"
 
-// DialPolicy is what the options of a Dial add up to.
-type DialPolicy struct {
-	Key string
-}
+	"github.com/holdfast/holdfast/internal/option"
+)
+
+// A DialOption changes how a stream is opened. The zero value changes nothing.
+type DialOption option.Of[option.Dial]
 
 // SingleFlight names the intent behind a stream. From the start of the Dial
 // until its stream is closed, another Dial with the same key starts nothing and
 // fails with [InFlight]. A gateway keeps each agent's keys apart.
 func SingleFlight(key string) DialOption {
-	return func(p *DialPolicy) { p.Key = key }
+	return DialOption(option.New(func(d *option.Dial) { d.Key = key }))
+}
+
+// A Resolver finds a host's addresses. [*net.Resolver] is one.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }

@@ -22,8 +22,8 @@ var groups = [][]string{
 	{
 		"edgedial", "tlsgate", "internal/admin", "internal/alert", "internal/bridge", "internal/cluster", "internal/control",
 		"internal/dashboard", "internal/doctor", "internal/installation", "internal/link", "internal/mailbox",
-		"internal/monitor", "internal/program", "internal/publish", "internal/service", "internal/webhook",
-		"internal/witness",
+		"internal/monitor", "internal/program", "internal/publish", "internal/selection", "internal/service",
+		"internal/webhook", "internal/witness",
 	},
 	{
 		"internal/enrolment", "internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
@@ -33,7 +33,7 @@ var groups = [][]string{
 		".", "internal/clienthello", "internal/pace", "internal/proxyproto", "internal/rank",
 		"internal/verdict", "internal/wire",
 		"internal/atomicfile", "internal/logs", "internal/names", "internal/sock", "internal/textfile",
-		"internal/version",
+		"internal/fault", "internal/option", "internal/version", "internal/wake",
 		"internal/rig", "internal/simnet", "internal/testenv",
 	},
 }

@@ -3,6 +3,8 @@ package holdfast
 import (
 	"context"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/option"
 )
 
 // MaxBody is the largest body that a [Message] may have.
@@ -41,26 +43,20 @@ type Message struct {
 // ends when its agent or gateway is closed.
 type Handler func(ctx context.Context, m Message) error
 
-// A HandlerOption changes how a [Handler] is run.
-type HandlerOption func(*HandlerPolicy)
-
-// HandlerPolicy is what the options of a [Handler] add up to.
-type HandlerPolicy struct {
-	NotRepeatable bool
-	MaxFailures   int
-}
+// A HandlerOption changes how a [Handler] is run. The zero value changes nothing.
+type HandlerOption option.Of[option.Handler]
 
 // NotRepeatable marks a handler that must never run twice on one message. Each
 // run costs a sync beforehand. A message whose run is cut short by a crash
 // becomes [Interrupted], and one whose run returns an error becomes [Failed].
 func NotRepeatable() HandlerOption {
-	return func(p *HandlerPolicy) { p.NotRepeatable = true }
+	return HandlerOption(option.New(func(h *option.Handler) { h.NotRepeatable = true }))
 }
 
 // MaxFailures sets how many failed runs make a message a dead letter. The
 // default is 15, which takes about a quarter of an hour.
 func MaxFailures(n int) HandlerOption {
-	return func(p *HandlerPolicy) { p.MaxFailures = n }
+	return HandlerOption(option.New(func(h *option.Handler) { h.MaxFailures = n }))
 }
 
 // A Fate is what the sender of a message knows to have become of it.

@@ -35,9 +35,9 @@ type Peer struct {
 	Handshake time.Duration
 }
 
-// Addr returns an address from which [PeerOf] recovers p. It prints as the
-// measured address, so that code which knows nothing of edges never takes a
-// claim for a fact.
+// Addr returns an address from which [PeerOf] recovers p, as for a test's fake
+// connection. It prints as the measured address, so that code which knows nothing
+// of edges never takes a claim for a fact.
 func (p Peer) Addr() net.Addr { return &peerAddr{p} }
 
 // PeerOf returns the peer behind the RemoteAddr of a stream or of a connection

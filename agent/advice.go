@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -83,7 +83,7 @@ func (k *keeper) onAdvice(m *wire.Advice) {
 // onOffer moves to a better edge, unless the gateway advises against it.
 func (k *keeper) onOffer(edge netip.AddrPort) {
 	if !slices.Contains(k.advice.avoided(), edge) {
-		k.start(toImprove, edgedial.Attempt{Only: edge})
+		k.start(toImprove, selection.Attempt{Only: edge})
 	}
 }
 
@@ -103,7 +103,7 @@ func (k *keeper) tend(now time.Time) time.Time {
 	if !now.Before(a.leaveAt) {
 		a.tries++
 		a.leaveAt = now.Add(pace.Backoff(a.tries, maxLeaveBackoff, rand.Float64()))
-		k.start(toImprove, edgedial.Attempt{})
+		k.start(toImprove, selection.Attempt{})
 	}
 	if a.leaveAt.Before(c.lookAt) {
 		return a.leaveAt
@@ -116,7 +116,7 @@ type proof = func(context.Context, net.Conn, netip.AddrPort) (*answer, error)
 
 // steer applies the advice to a race. A draining edge may replace a carrier that
 // has failed, but not one that works.
-func (a *advice) steer(p purpose, try edgedial.Attempt, ask proof) (edgedial.Attempt, proof) {
+func (a *advice) steer(p purpose, try selection.Attempt, ask proof) (selection.Attempt, proof) {
 	try.Last = slices.Concat(try.Last, a.avoided())
 	draining := a.draining()
 	return try, func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {

@@ -23,13 +23,15 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/logs"
 	"github.com/holdfast/holdfast/internal/netwatch"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -57,7 +59,7 @@ type Config struct {
 	// empty and Dial is nil, HTTPS_PROXY, ALL_PROXY and NO_PROXY decide.
 	Proxy string
 	// Resolver looks up the public name. Nil means the system's.
-	Resolver edgedial.Resolver
+	Resolver holdfast.Resolver
 	// Dial connects to one edge, given as "ip:port", or else to the proxy. Nil
 	// means a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -70,7 +72,7 @@ type Agent struct {
 	log      *slog.Logger
 	lock     io.Closer
 	identity *identity
-	dialer   *edgedial.Dialer
+	dialer   *selection.Dialer
 	services *service.Registry
 	flights  service.Flights
 	control  *control.Server
@@ -107,10 +109,10 @@ type surroundings struct {
 
 func open(cfg Config, host surroundings) (_ *Agent, err error) {
 	if cfg.Dir == "" {
-		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: "the agent needs a state directory"}
+		return nil, fault.Invalid("the agent needs a state directory")
 	}
 	if cfg.OutboxQuota < 0 || cfg.InboxQuota < 0 {
-		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: "the quotas must not be negative"}
+		return nil, fault.Invalid("the quotas must not be negative")
 	}
 	a := &Agent{
 		log:      logs.Limit(cfg.Logger),
@@ -155,14 +157,7 @@ func (a *Agent) onNetwork(e netwatch.Event) {
 		a.hostDown = time.Time{}
 	}
 	a.mu.Unlock()
-	tell(a.network)
-}
-
-func tell(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	wake.Up(a.network)
 }
 
 // Wait blocks while the agent works or tries to, and returns why it no longer

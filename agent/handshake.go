@@ -14,19 +14,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/enrolment"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
-func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
+func (a *Agent) newDialer(cfg Config) (*selection.Dialer, error) {
 	if cfg.Dial != nil {
 		cfg.Proxy = cmp.Or(cfg.Proxy, proxy.Off)
 	}
@@ -42,7 +42,7 @@ func (a *Agent) newDialer(cfg Config) (*edgedial.Dialer, error) {
 	control.Handle(a.control, control.WayOut, func(context.Context, control.None) (control.Way, error) {
 		return control.Way{Name: way.Name, Pins: a.identity.pins(), Proxy: way.Proxy}, nil
 	})
-	return edgedial.New(edgedial.Config{
+	return selection.New(selection.Config{
 		Name:             a.identity.name,
 		TLS:              a.identity.tlsConfig(),
 		StateFile:        filepath.Join(cfg.Dir, enrolment.EdgesFile),

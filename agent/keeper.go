@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -135,7 +135,7 @@ func (k *keeper) challenge(now time.Time, urgent bool) time.Time {
 	if k.alarmAt.IsZero() {
 		k.alarmAt = now
 	}
-	k.start(toReplace, edgedial.Attempt{Last: []netip.AddrPort{k.carrier.edge}, Limit: 2})
+	k.start(toReplace, selection.Attempt{Last: []netip.AddrPort{k.carrier.edge}, Limit: 2})
 	return time.Time{}
 }
 
@@ -144,7 +144,7 @@ func (k *keeper) connect(now time.Time, urgent bool) time.Time {
 		k.shown.retry = at
 		return at
 	}
-	var try edgedial.Attempt
+	var try selection.Attempt
 	if k.shown.reason == holdfast.Network || k.shown.reason == holdfast.Silent {
 		try.Last = []netip.AddrPort{k.lastEdge}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -55,7 +56,7 @@ func (m *messages) describe(s *Status) {
 
 func checkRecipient(_ context.Context, agent string) error {
 	if agent != "" {
-		return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("an agent sends only to its gateway, not to %q", agent)}
+		return fault.Invalid("an agent sends only to its gateway, not to %q", agent)
 	}
 	return nil
 }

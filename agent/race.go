@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -39,7 +39,7 @@ func (r *race) results() <-chan result {
 	return r.done
 }
 
-func (k *keeper) start(p purpose, try edgedial.Attempt) {
+func (k *keeper) start(p purpose, try selection.Attempt) {
 	reason := k.shown.reason
 	if p == toImprove {
 		reason = holdfast.Moved
@@ -58,7 +58,7 @@ func (k *keeper) start(p purpose, try edgedial.Attempt) {
 	k.schedule.dialling()
 	k.tasks.Go(func() {
 		defer cancel()
-		won, _, err := edgedial.Race(ctx, k.dialer, try, ask)
+		won, _, err := selection.Race(ctx, k.dialer, try, ask)
 		select {
 		case r.done <- result{won, err}:
 		case <-ctx.Done():

@@ -10,9 +10,9 @@ import (
 
 // Status is a snapshot of an agent. "holdfast status --json" prints it.
 type Status struct {
-	// Agent is empty until the agent has enrolled. Name is what it dials.
-	Agent string `json:"agent"`
-	Name  string `json:"name"`
+	// Agent is empty until the agent has enrolled. PublicName is what it dials.
+	Agent      string `json:"agent"`
+	PublicName string `json:"name"`
 
 	// Connected says that the gateway has accepted the agent through Edge, at
 	// the time Since. Edge is zero if a proxy chose it.
@@ -106,7 +106,7 @@ func (a *Agent) Status() Status {
 		state = v.link.State()
 	}
 	status := Status{
-		Agent: a.identity.current().Agent, Name: a.identity.name,
+		Agent: a.identity.current().Agent, PublicName: a.identity.name,
 		Connected: state.Attached && v.carried,
 		Reason:    v.reason, Detail: v.detail, Retry: v.retry,
 		Signals: Signals{

@@ -8,7 +8,9 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/service"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 // Listen offers a service to the gateway. Its connections have a CloseWrite
@@ -36,7 +38,7 @@ func (a *Agent) dial(ctx context.Context, service string, opts []holdfast.DialOp
 	if err := names.Service(service); err != nil {
 		return nil, err
 	}
-	return a.flights.Open("", opts, func() (*link.Stream, error) { return a.openStream(ctx, service) })
+	return a.flights.Open("", option.Sum(opts).Key, func() (*link.Stream, error) { return a.openStream(ctx, service) })
 }
 
 // openStream starts over on the next link if one ends before it has answered.
@@ -46,7 +48,7 @@ func (a *Agent) openStream(ctx context.Context, service string) (*link.Stream, e
 	for {
 		v, next := a.look()
 		if !v.carried {
-			tell(a.changed)
+			wake.Up(a.changed)
 		}
 		if v.link != nil && v.link.Context().Err() == nil {
 			s, err := v.link.Open(ctx, service)

@@ -5,15 +5,12 @@
 // the server behind it, gets past a bad one in a fraction of a second, remembers
 // its choice across restarts, and returns to a better edge when that recovers.
 //
-//	d, err := edgedial.New(edgedial.Config{Name: "api.example.com:443", TLS: tlsConfig})
+//	d, err := selection.New(selection.Config{Name: "api.example.com:443", TLS: tlsConfig})
 //	if err != nil { … }
 //	defer d.Close()
 //	transport := &http.Transport{DialContext: d.DialContext, TLSClientConfig: tlsConfig}
 //
 // The server should listen through package tlsgate, which answers the probes.
-//
-// A program that keeps one connection and can move it uses [Race], [Dialer.Use]
-// and [Dialer.Better] instead of DialContext.
 //
 // Ranking is optional at every step. When probes or the state file fail, the
 // Dialer connects as a plain one would; when DNS fails, it uses the addresses
@@ -21,34 +18,15 @@
 package edgedial
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
 	"net"
-	"net/netip"
 	"net/url"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/logs"
-	"github.com/holdfast/holdfast/internal/proxy"
-	"github.com/holdfast/holdfast/internal/rank"
-)
-
-const (
-	defaultFailbackInterval = 5 * time.Minute
-	// Covers three round trips on the slowest path that is still usable.
-	trialTimeout = 10 * time.Second
-	// An edge that failed is tried last for this long, unless it answers a probe.
-	failureMemory = 2 * time.Minute
+	"github.com/holdfast/holdfast/internal/selection"
 )
 
 // Config describes a [Dialer]. Only Name is required.
@@ -65,235 +43,46 @@ type Config struct {
 	// Zero means 5 minutes.
 	FailbackInterval time.Duration
 	// Resolver looks up Name. Nil means the system's.
-	Resolver Resolver
+	Resolver holdfast.Resolver
 	// Dial connects to one edge, given as "ip:port", or else to Proxy. Nil means
 	// a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Proxy, if set, carries every connection and probe. Its scheme is http,
 	// https, socks5 or socks5h, and it may hold a user and password. When no
-	// address works, the proxy is asked for Name itself; the edge behind such a
-	// connection is unknown, and is given as the zero [netip.AddrPort].
+	// address works, the proxy is asked for Name itself.
 	Proxy *url.URL
 	// Logger is told of rankings and of faults that were worked around. Nil
 	// discards them.
 	Logger *slog.Logger
 }
 
-// A Resolver finds a host's addresses. [*net.Resolver] is one.
-type Resolver interface {
-	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
-}
-
-// An Edge is one address of the name.
-type Edge struct {
-	Addr netip.AddrPort
-	// Handshake is the time of a TLS handshake through the edge. It is 0 if the
-	// edge did not answer or has not been measured.
-	Handshake time.Duration
-	// Failed says that it did not answer when it was last tried.
-	Failed bool
-}
-
-// byName stands for whichever edge a proxy picks when it is given the name.
-var byName netip.AddrPort
-
 // A Dialer chooses among the edges of one name. It is safe for concurrent use.
-type Dialer struct {
-	cfg  Config // with the defaults filled in, and Dial going through Proxy
-	host string
-	port uint16
-	log  *slog.Logger
-
-	ctx    context.Context // ends at Close
-	cancel context.CancelFunc
-	wg     sync.WaitGroup
-
-	better  chan netip.AddrPort // holds offered, until that is read
-	changed chan struct{}       // wakes the watcher
-	unsaved chan struct{}       // wakes the saver
-
-	mu      sync.Mutex
-	state   state
-	used    bool           // Use has been called: state.Edge is more than a memory
-	offered netip.AddrPort // the edge to move to, if any
-	failed  map[netip.AddrPort]time.Time
-	streaks rank.Streaks
-	lookup  *lookup // the one in flight, if any
-}
+type Dialer struct{ edges *selection.Dialer }
 
 // New returns a Dialer, which must be closed. It does not touch the network,
 // and fails only if cfg is malformed.
 func New(cfg Config) (*Dialer, error) {
-	host, port, err := splitName(cfg.Name)
+	edges, err := selection.New(selection.Config(cfg))
 	if err != nil {
-		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("name %q", cfg.Name), Err: err}
+		return nil, err
 	}
-	if cfg.FailbackInterval < 0 {
-		return nil, &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("failback interval %v is negative", cfg.FailbackInterval)}
-	}
-	cfg.Name = net.JoinHostPort(strings.ToLower(strings.TrimSuffix(host, ".")), strconv.Itoa(int(port)))
-	cfg.FailbackInterval = cmp.Or(cfg.FailbackInterval, defaultFailbackInterval)
-	cfg.TLS = cmp.Or(cfg.TLS, new(tls.Config)).Clone()
-	cfg.TLS.ServerName = cmp.Or(cfg.TLS.ServerName, host)
-	if cfg.Resolver == nil {
-		cfg.Resolver = net.DefaultResolver
-	}
-	if cfg.Dial == nil {
-		cfg.Dial = new(net.Dialer).DialContext
-	}
-	if cfg.Proxy != nil {
-		if err := proxy.Check(cfg.Proxy); err != nil {
-			return nil, err
-		}
-		direct, via := cfg.Dial, *cfg.Proxy
-		cfg.Dial = func(ctx context.Context, _, addr string) (net.Conn, error) {
-			return proxy.Dial(ctx, direct, &via, addr)
-		}
-	}
-
-	d := &Dialer{
-		cfg:     cfg,
-		host:    host,
-		port:    port,
-		log:     logs.Limit(cfg.Logger),
-		better:  make(chan netip.AddrPort, 1),
-		changed: make(chan struct{}, 1),
-		unsaved: make(chan struct{}, 1),
-		state:   state{Name: cfg.Name},
-		failed:  make(map[netip.AddrPort]time.Time),
-		streaks: make(rank.Streaks),
-	}
-	d.ctx, d.cancel = context.WithCancel(context.Background())
-	if cfg.StateFile != "" {
-		d.restore()
-		d.wg.Go(d.keepSaved)
-	}
-	d.wg.Go(d.watch)
-	return d, nil
+	return &Dialer{edges}, nil
 }
 
-func splitName(name string) (host string, port uint16, err error) {
-	host, digits, err := net.SplitHostPort(name)
-	if err != nil {
-		return "", 0, err
-	}
-	n, err := strconv.ParseUint(digits, 10, 16)
-	if host == "" || err != nil || n == 0 {
-		return "", 0, errors.New("want a host and a port from 1 to 65535")
-	}
-	return host, uint16(n), nil
+// DialContext returns a TCP connection through the best edge that works, for
+// the caller to speak TLS on. It always dials [Config.Name]: addr is there to
+// fit [net/http.Transport] and the like, and is ignored. The network must be "tcp".
+//
+// When there are several edges, a probe first shows that the chosen one
+// forwards, so a dial costs one more handshake. If no probe succeeds, the first
+// edge that accepts a connection is taken. If none does, the error has a
+// [holdfast.Reason].
+//
+// A better edge is taken up by the next dial. Open connections are never disturbed.
+func (d *Dialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	return d.edges.DialContext(ctx, network, addr)
 }
 
-// Close ends all probes and races, writes the state file and waits for the
-// Dialer's goroutines. Connections that were handed out stay open. The error is
-// always nil.
-func (d *Dialer) Close() error {
-	d.mu.Lock()
-	d.cancel()
-	d.offer(netip.AddrPort{})
-	d.mu.Unlock()
-	d.wg.Wait()
-	return nil
-}
-
-// spawn runs f in a goroutine that Close waits for, unless it is too late for
-// that. The caller holds mu.
-func (d *Dialer) spawn(f func()) {
-	if d.ctx.Err() == nil {
-		d.wg.Go(f)
-	}
-}
-
-// Use records that the caller is now connected through edge. The first call
-// starts the search for a better one. Use does not block.
-func (d *Dialer) Use(edge netip.AddrPort) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.failed, edge)
-	if edge == byName && d.cfg.Proxy == nil || d.used && edge == d.state.Edge {
-		return
-	}
-	// The edge that beat a withdrawn one has not been compared with this one.
-	if d.offered.IsValid() && d.offered != edge && !slices.Contains(d.state.Candidates, d.state.Edge) {
-		d.state.Ranking = nil
-	}
-	d.used, d.state.Edge = true, edge
-	clear(d.streaks)
-	d.offer(netip.AddrPort{})
-	wake(d.unsaved)
-	wake(d.changed)
-}
-
-// Better delivers an edge to move to. To accept, [Race] for it with
-// [Attempt.Only] and then call [Dialer.Use]. An offer that is not read is
-// withdrawn when it no longer holds, and one that is not accepted is repeated in
-// a later round. The channel is never closed.
-func (d *Dialer) Better() <-chan netip.AddrPort { return d.better }
-
-// offer replaces the standing offer; the zero value withdraws it. The caller
-// holds mu.
-func (d *Dialer) offer(edge netip.AddrPort) {
-	select {
-	case <-d.better:
-	default:
-	}
-	d.offered = edge
-	if edge.IsValid() && d.ctx.Err() == nil {
-		d.better <- edge
-	}
-}
-
-// Ranking returns the name's addresses as last resolved, best first.
-func (d *Dialer) Ranking() []Edge {
-	d.mu.Lock()
-	s, failed := d.state, append(d.failedLately(), d.state.Ranking.Unanswered()...)
-	d.mu.Unlock()
-	addrs := slices.Clone(s.Candidates)
-	rank.Preference{Ranking: s.Ranking}.Sort(addrs)
-	edges := make([]Edge, len(addrs))
-	for i, addr := range addrs {
-		edges[i] = Edge{Addr: addr, Handshake: s.Ranking.Handshake(addr), Failed: slices.Contains(failed, addr)}
-	}
-	return edges
-}
-
-// target returns the address to dial for edge.
-func (d *Dialer) target(edge netip.AddrPort) string {
-	if edge == byName {
-		return d.cfg.Name
-	}
-	return edge.String()
-}
-
-func (d *Dialer) snapshot() state {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.state
-}
-
-// distrust records that edge failed a trial or a probe. The caller holds mu.
-func (d *Dialer) distrust(edge netip.AddrPort) {
-	if edge == byName {
-		return
-	}
-	if edge == d.state.Edge || slices.Contains(d.state.Candidates, edge) {
-		d.failed[edge] = time.Now()
-	}
-	delete(d.streaks, edge)
-	if edge == d.offered {
-		d.offer(netip.AddrPort{})
-	}
-}
-
-// failedLately also forgets older failures. The caller holds mu.
-func (d *Dialer) failedLately() []netip.AddrPort {
-	maps.DeleteFunc(d.failed, func(_ netip.AddrPort, at time.Time) bool { return time.Since(at) > failureMemory })
-	return slices.Collect(maps.Keys(d.failed))
-}
-
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+// Close ends all dials and probes, and writes the state file. Connections that
+// were handed out stay open.
+func (d *Dialer) Close() error { return d.edges.Close() }

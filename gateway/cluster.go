@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/store"
@@ -65,20 +66,20 @@ func (c Config) checkCluster() error {
 		return nil
 	}
 	if c.PeerListen == "" {
-		return invalid("a peer address is of no use without an address to listen on for other gateways")
+		return fault.Invalid("a peer address is of no use without an address to listen on for other gateways")
 	}
 	if _, err := names.HostPort(c.PeerAddress); err != nil {
-		return invalid("the peer address: %v", err)
+		return fault.Invalid("the peer address: %v", err)
 	}
 	if host, _, _ := net.SplitHostPort(c.PeerAddress); net.ParseIP(host).IsUnspecified() {
-		return invalid("the peer address must be one that other gateways can dial, and %s is not", host)
+		return fault.Invalid("the peer address must be one that other gateways can dial, and %s is not", host)
 	}
 	return nil
 }
 
 func (g *Gateway) joinCluster() error {
 	if g.cluster == nil && g.cfg.PeerListen != "" {
-		return invalid("gateways can only work together on PostgreSQL, and %s uses SQLite; \"holdfast db move\" changes that", g.cfg.Dir)
+		return fault.Invalid("gateways can only work together on PostgreSQL, and %s uses SQLite; \"holdfast db move\" changes that", g.cfg.Dir)
 	}
 	if g.cluster == nil {
 		return nil
@@ -144,13 +145,13 @@ func (g *Gateway) unlessAway(err error) error {
 	return err
 }
 
-// lead runs Config.Lead at one gateway at a time. One that has no such work
-// leaves the lease to those that have.
-func (g *Gateway) lead() {
-	if g.cfg.Lead == nil {
+// lead runs followers at one gateway at a time. One that has none leaves the
+// lease to those that have.
+func (g *Gateway) lead(followers []monitor.Follower) {
+	if len(followers) == 0 {
 		return
 	}
-	work := func(ctx context.Context) { g.cfg.Lead(monitor.Leading(ctx, g.monitor, g.inst.Store())) }
+	work := func(ctx context.Context) { g.monitor.Lead(ctx, g.inst.Store(), followers) }
 	if g.cluster == nil {
 		work(g.ctx)
 	} else {

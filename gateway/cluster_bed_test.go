@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/store"
@@ -86,22 +87,22 @@ func (tr *trio) start(name, first, socket, database string) *member {
 	m.Gateway, err = Open(Config{
 		Dir: dir, PeerListen: "127.0.0.1:0", Drain: time.Hour,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)).With("at", name),
-		Lead: func(ctx context.Context) {
-			if tr.leaders.Add(1) > 1 {
-				t.Error("two gateways have the lease")
-			}
-			m.leads.Store(true)
-			<-ctx.Done()
-			m.leads.Store(false)
-			tr.leaders.Add(-1)
-		},
 	})
 	succeed(t, err)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(t, err)
 	m.addr = ln.Addr().String()
 	served := make(chan error, 1)
-	go func() { served <- m.Serve(ln) }()
+	lead := func(ctx context.Context, _ *monitor.Monitor, _ *store.Gateway) {
+		if tr.leaders.Add(1) > 1 {
+			t.Error("two gateways have the lease")
+		}
+		m.leads.Store(true)
+		<-ctx.Done()
+		m.leads.Store(false)
+		tr.leaders.Add(-1)
+	}
+	go func() { served <- m.Serve(monitor.Followed{Listener: ln, Followers: []monitor.Follower{lead}}) }()
 	t.Cleanup(func() {
 		m.database.set(flowing)
 		succeed(t, errors.Join(m.Close(), <-served))

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 )
 
@@ -46,7 +46,7 @@ type Config struct {
 	Site string
 	// Resolver is asked whether DNS agrees with each route's rotation. Nil means
 	// the system's.
-	Resolver edgedial.Resolver
+	Resolver holdfast.Resolver
 	// Dial connects to an edge to probe it. Nil means a [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
@@ -55,11 +55,6 @@ type Config struct {
 	// defaults to PeerListen or, if that names no host, to the address from which
 	// the database sees this gateway come.
 	PeerListen, PeerAddress string
-	// Lead, if set, is work that one gateway does for all, from the first Serve on.
-	// Those on a database that have a Lead share one lease, so give them the same
-	// work. It should run until ctx ends, as it does when the lease is lost or the
-	// gateway stops, and it is called again if the lease comes back.
-	Lead func(ctx context.Context)
 
 	// Admin, if set, is an address on which to serve metrics, health, the
 	// dashboard and the admin API. Their token is in the file admin.token in Dir.
@@ -102,13 +97,13 @@ func (c Config) complete() (Config, error) {
 	c.TenantStreams = cmp.Or(c.TenantStreams, 16384)
 	switch {
 	case c.Dir == "":
-		return c, invalid("the gateway needs a state directory")
+		return c, fault.Invalid("the gateway needs a state directory")
 	case c.Grace < minGrace || c.Grace > maxGrace:
-		return c, invalid("the grace period is %v, and must be from %v to %v", c.Grace, minGrace, maxGrace)
+		return c, fault.Invalid("the grace period is %v, and must be from %v to %v", c.Grace, minGrace, maxGrace)
 	case c.Drain < 0:
-		return c, invalid("the drain time must not be negative")
+		return c, fault.Invalid("the drain time must not be negative")
 	case c.AdmissionRate < 0 || c.AgentStreams < 0 || c.TenantStreams < 0:
-		return c, invalid("the admission rate and the caps on streams must not be negative")
+		return c, fault.Invalid("the admission rate and the caps on streams must not be negative")
 	}
 
 	for _, host := range c.AdminHosts {
@@ -124,14 +119,10 @@ func (c Config) complete() (Config, error) {
 		}
 		limit.PerTenant = cmp.Or(limit.PerTenant, (limit.Total+1)/2)
 		if limit.PerTenant < 1 || limit.PerTenant > limit.Total {
-			return c, invalid("the cap on service %q needs a positive total, and a share per tenant within it", name)
+			return c, fault.Invalid("the cap on service %q needs a positive total, and a share per tenant within it", name)
 		}
 		caps[name] = limit
 	}
 	c.ServiceCaps = caps
 	return c, cmp.Or(c.checkMonitor(), c.checkCluster(), c.Messages.check())
-}
-
-func invalid(format string, args ...any) error {
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf(format, args...)}
 }

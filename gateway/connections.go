@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 // Reasons that only the admin API gives.
@@ -26,7 +27,7 @@ type connectionReply struct {
 func (g *Gateway) getConnection(r *http.Request) (connectionReply, error) {
 	source, err := netip.ParseAddrPort(r.PathValue("source"))
 	if err != nil {
-		return connectionReply{}, invalid("the path must end in the connection's source, as IP:PORT")
+		return connectionReply{}, fault.Invalid("the path must end in the connection's source, as IP:PORT")
 	}
 	found := g.inner.find(netip.AddrPortFrom(source.Addr().Unmap(), source.Port()), r.URL.Query().Get("service"))
 	switch {

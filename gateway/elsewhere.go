@@ -98,8 +98,7 @@ func (g *Gateway) serveDial(ctx context.Context, request dialRequest, call *link
 	if l == nil || g.roster.isStopping() {
 		return offline(nil)
 	}
-	key := func(p *holdfast.DialPolicy) { p.Key = request.Key }
-	s, err := g.flights.Open(request.Agent, []holdfast.DialOption{key}, func() (*link.Stream, error) { return l.Open(ctx, request.Service) })
+	s, err := g.flights.Open(request.Agent, request.Key, func() (*link.Stream, error) { return l.Open(ctx, request.Service) })
 	if err != nil && l.Context().Err() != nil {
 		return offline(nil) // the caller waits for the next link
 	} else if err != nil {
@@ -112,14 +111,6 @@ func (g *Gateway) serveDial(ctx context.Context, request dialRequest, call *link
 	}
 	_ = bridge.Join(call, s) // both ends have been told
 	return nil
-}
-
-func keyOf(opts []holdfast.DialOption) string {
-	var policy holdfast.DialPolicy
-	for _, opt := range opts {
-		opt(&policy)
-	}
-	return policy.Key
 }
 
 // crossings are the streams from here to agents at other gateways.

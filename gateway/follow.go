@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -89,7 +90,7 @@ func (g *Gateway) catchUp(ctx context.Context) error {
 			return err
 		}
 		g.follower.newCAs = false
-		nudge(g.renewals.sweep)
+		wake.Up(g.renewals.sweep)
 	}
 	return nil
 }

@@ -60,8 +60,8 @@ type Gateway struct {
 	mail     *mailbox.Mailbox
 	webhook  *webhook.Webhook
 
-	monitor      *monitor.Monitor
-	startMonitor func()
+	monitor *monitor.Monitor
+	serving sync.Once // starts what waits for the first Serve
 
 	cluster   *cluster.Node // nil on SQLite
 	crossings crossings
@@ -192,8 +192,10 @@ func (g *Gateway) Serve(ln net.Listener) error {
 	defer gate.Close()
 	defer context.AfterFunc(g.ctx, func() { gate.Close() })()
 	g.addGate(gate)
-	g.startMonitor()
-	g.startWebhook()
+	g.serving.Do(func() {
+		g.startMonitor(ln)
+		g.startWebhook()
+	})
 	for {
 		conn, err := gate.Accept()
 		if err != nil && g.isAside() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/webhook"
@@ -36,7 +37,7 @@ type Messages struct {
 
 func (m Messages) check() error {
 	if !(m.Rate >= 0 && m.AgentRate >= 0 && m.TenantRate >= 0) || m.OutboxQuota < 0 || m.InboxQuota < 0 {
-		return invalid("the message rates and quotas must not be negative")
+		return fault.Invalid("the message rates and quotas must not be negative")
 	}
 	if m.Webhook != "" {
 		return webhook.CheckURL(m.Webhook)
@@ -82,7 +83,7 @@ func (g *Gateway) stopMessages() {
 
 func (g *Gateway) checkRecipient(ctx context.Context, name string) error {
 	if name == "" {
-		return invalid("a message from the gateway must name the agent that it is for")
+		return fault.Invalid("a message from the gateway must name the agent that it is for")
 	}
 	if err := names.Agent(name); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/mailbox"
 )
 
@@ -45,27 +46,27 @@ func messageOf(r *http.Request) (m holdfast.Message, err error) {
 	m = holdfast.Message{Agent: r.PathValue("agent"), Topic: r.PathValue("topic"), Headers: map[string]string{}}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return m, invalid("the query is malformed: %v", err)
+		return m, fault.Invalid("the query is malformed: %v", err)
 	}
 	for name, values := range query {
 		header, isHeader := strings.CutPrefix(name, "header.")
 		switch {
 		case len(values) > 1:
-			return m, invalid("the parameter %q is given twice", name)
+			return m, fault.Invalid("the parameter %q is given twice", name)
 		case isHeader:
 			m.Headers[header] = values[0]
 		case name == "key":
 			m.Key = values[0]
 		case name == "ttl":
 			if m.TTL, err = time.ParseDuration(values[0]); err != nil {
-				return m, invalid("the ttl %q is not a duration like 90s or 2h", values[0])
+				return m, fault.Invalid("the ttl %q is not a duration like 90s or 2h", values[0])
 			}
 		default:
-			return m, invalid("the parameter %q is none of key, ttl and header.NAME", name)
+			return m, fault.Invalid("the parameter %q is none of key, ttl and header.NAME", name)
 		}
 	}
 	if m.Body, err = io.ReadAll(io.LimitReader(r.Body, holdfast.MaxBody+1)); err != nil {
-		return m, invalid("the body is incomplete: %v", err)
+		return m, fault.Invalid("the body is incomplete: %v", err)
 	}
 	return m, nil
 }

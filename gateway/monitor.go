@@ -3,12 +3,13 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"net"
 	"net/netip"
 	"slices"
-	"sync"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/names"
@@ -17,7 +18,7 @@ import (
 
 func (c Config) checkMonitor() error {
 	if c.ProbeInterval != 0 && (c.ProbeInterval < witness.MinInterval || c.ProbeInterval > witness.MaxInterval) {
-		return invalid("the probe interval is %v, and must be from %v to %v", c.ProbeInterval, witness.MinInterval, witness.MaxInterval)
+		return fault.Invalid("the probe interval is %v, and must be from %v to %v", c.ProbeInterval, witness.MinInterval, witness.MaxInterval)
 	}
 	if c.Site != "" {
 		return names.Site(c.Site)
@@ -32,14 +33,18 @@ func (g *Gateway) prepareMonitor() {
 		Resolver: g.cfg.Resolver, Dial: g.cfg.Dial, Shared: g.cluster != nil,
 		SavePin: g.inst.Store().SetEdgePin,
 	})
-	g.startMonitor = sync.OnceFunc(func() {
-		g.tasks.Go(func() { g.monitor.Run(g.ctx) })
-		g.tasks.Go(g.lead)
-	})
 	control.Handle(g.control, control.Edges, func(ctx context.Context, _ control.None) (*monitor.Snapshot, error) {
 		return g.monitor.Refresh(ctx)
 	})
 	control.Handle(g.control, control.CheckEdge, g.checkEdge)
+}
+
+// startMonitor runs the monitor, and the followers that the first listener brings.
+func (g *Gateway) startMonitor(first net.Listener) {
+	g.tasks.Go(func() { g.monitor.Run(g.ctx) })
+	if ln, ok := first.(monitor.Followed); ok {
+		g.tasks.Go(func() { g.lead(ln.Followers) })
+	}
 }
 
 func (g *Gateway) checkEdge(ctx context.Context, name string) ([]monitor.Trace, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func (r *renewals) add(name string) {
 	_, busy := r.busy[name]
 	if r.busy[name] = busy; !busy {
 		r.queue = append(r.queue, name)
-		nudge(r.wake)
+		wake.Up(r.wake)
 	}
 }
 
@@ -70,13 +71,6 @@ func (r *renewals) done(name string) {
 	r.mu.Unlock()
 	if again {
 		r.add(name)
-	}
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/names"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -56,9 +57,10 @@ func (g *Gateway) dial(ctx context.Context, agent, service string, opts ...holdf
 	if err := names.Service(service); err != nil {
 		return nil, err
 	}
-	s, err := g.flights.Open(agent, opts, func() (*link.Stream, error) {
+	key := option.Sum(opts).Key
+	s, err := g.flights.Open(agent, key, func() (*link.Stream, error) {
 		if g.cluster != nil {
-			return g.openAnywhere(ctx, dialRequest{control.Target{Agent: agent, Service: service}, keyOf(opts)})
+			return g.openAnywhere(ctx, dialRequest{control.Target{Agent: agent, Service: service}, key})
 		}
 		return g.openStream(ctx, agent, service)
 	})

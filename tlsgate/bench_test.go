@@ -48,8 +48,8 @@ func BenchmarkFlood(b *testing.B) {
 				quiet = append(quiet, sample(b, gate)...)
 				flood := as(b, "flood", gate, name).Start()
 				rig.Eventually(b, "the flood", func() bool {
-					s := gate.Stats()
-					return s.Waiting >= floodSize*99/100 && s.Queued == 0
+					_, queued := gate.Slots()
+					return gate.Stats().Waiting >= floodSize*99/100 && queued == 0
 				})
 				for range 2 {
 					flooded = append(flooded, sample(b, gate)...)

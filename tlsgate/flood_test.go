@@ -40,13 +40,13 @@ func TestTwoThousandUnfinishedHellosHoldNoSlot(t *testing.T) {
 	for i := range crowd {
 		must(dial().Write(silentOrHalf[i%2]))
 	}
-	rig.Eventually(t, "the crowd", func() bool { return g.Stats() == tlsgate.Stats{Waiting: crowd} })
+	rig.Eventually(t, "the crowd", func() bool { return g.atRest() && g.Stats() == tlsgate.Stats{Waiting: crowd} })
 
 	if err := converse(dial()); err != nil {
 		t.Fatal(err)
 	}
 	// Nobody had to time out or give way for it.
-	rig.Eventually(t, "one handshake", func() bool { return g.Stats() == tlsgate.Stats{Waiting: crowd, Finished: 1} })
+	rig.Eventually(t, "one handshake", func() bool { return g.atRest() && g.Stats() == tlsgate.Stats{Waiting: crowd, Finished: 1} })
 }
 
 func TestStallingAtAnyPointDelaysNobody(t *testing.T) {
@@ -179,8 +179,8 @@ func TestNoAddressTakesEverySlot(t *testing.T) {
 					g.dial(tt.hog, tt.hogHeader, hello)
 				}
 				synctest.Wait()
-				if s := g.Stats(); s.Handshakes < 1 || s.Handshakes >= 4 || s.Handshakes+s.Queued != 20 {
-					t.Errorf("%+v", s)
+				if working, queued := g.Slots(); working < 1 || working >= 4 || working+queued != 20 {
+					t.Errorf("%d have a slot, and %d need one", working, queued)
 				}
 				start := time.Now()
 				if err := converse(g.dial(tt.other, tt.otherHeader)); err != nil || time.Since(start) > 0 {

@@ -180,6 +180,9 @@ func (g *gate) wantSilence() {
 func (g *gate) wantStats(want tlsgate.Stats) {
 	g.tb.Helper()
 	synctest.Wait()
+	if !g.atRest() {
+		g.tb.Error("a handshake has a slot, or needs one")
+	}
 	if got := g.Stats(); got != want {
 		g.tb.Errorf("stats are %+v\nwant      %+v", got, want)
 	}
@@ -250,3 +253,8 @@ type fromConn struct {
 }
 
 func (c *fromConn) RemoteAddr() net.Addr { return c.from }
+
+func (g *gate) atRest() bool {
+	working, queued := g.Slots()
+	return working+queued == 0
+}

@@ -99,9 +99,7 @@ type Stats struct {
 	Shed         uint64 // connections closed to make room for others
 	AcceptErrors uint64 // temporary errors of the inner listener
 
-	Waiting    int // connections now on their way to Accept; see Config.MaxWaiting
-	Queued     int // those of them that need a slot
-	Handshakes int // slots in use; see Config.MaxHandshakes
+	Waiting int // connections now on their way to Accept; see Config.MaxWaiting
 }
 
 // Stats returns the current counts.

@@ -211,7 +211,7 @@ func FuzzOpening(f *testing.F) {
 			synctest.Wait()
 			s := g.Stats()
 			outcomes, _ := g.told()
-			if s.Failed+s.Refused+s.Empty+s.Probes != 1 || s.Finished > 0 || s.Waiting+s.Queued+s.Handshakes > 0 || len(outcomes) != int(s.Failed+s.Refused) {
+			if s.Failed+s.Refused+s.Empty+s.Probes != 1 || s.Finished > 0 || s.Waiting > 0 || !g.atRest() || len(outcomes) != int(s.Failed+s.Refused) {
 				t.Errorf("%+v after %+v", s, outcomes)
 			}
 		})

@@ -157,7 +157,7 @@ func (r *room) shedSome(insist bool) {
 func (r *room) stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return Stats{Shed: r.shed, Waiting: r.root.waiting, Queued: r.root.queued, Handshakes: r.root.working}
+	return Stats{Shed: r.shed, Waiting: r.root.waiting}
 }
 
 // change applies f to t, and hands out the slots that are then free.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/webhook"
 )
@@ -65,7 +66,8 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 		return shell.Usage(err)
 	}
 	cfg.Logger = c.Logger(env)
-	if err := c.Monitor.apply(ctx, &cfg); err != nil {
+	followers, err := c.Monitor.apply(ctx, &cfg)
+	if err != nil {
 		return err
 	}
 	if c.AccessLog != "" {
@@ -95,7 +97,7 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 	env.Ready(ctx, nil)
 
 	served := make(chan error, 1)
-	go func() { served <- g.Serve(ln) }()
+	go func() { served <- g.Serve(monitor.Followed{Listener: ln, Followers: followers}) }()
 	select {
 	case err := <-served:
 		return err

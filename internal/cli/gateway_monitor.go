@@ -44,18 +44,19 @@ type monitorFlags struct {
 	SMTPPasswordFile string   `name:"smtp-password-file" placeholder:"FILE" help:"That user's password."`
 }
 
-// apply completes a configuration that has its directory and its logger.
-func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) error {
+// apply completes a configuration that has its directory and its logger, and
+// returns what is to act on the monitor's verdicts.
+func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) ([]monitor.Follower, error) {
 	if err := f.check(); err != nil {
-		return shell.Usage(err)
+		return nil, shell.Usage(err)
 	}
 	cfg.ProbeInterval, cfg.Site = f.ProbeInterval, f.Site
 	if f.DNS == "" && f.AlertWebhook == "" && f.SMTP == "" {
-		return nil
+		return nil, nil
 	}
 	in, err := openInstallation(ctx, cfg.Dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer in.Close()
 
@@ -64,7 +65,7 @@ func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) error {
 	if f.DNS != "" {
 		provider, err := f.provider(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		f.warnOfOtherZone(in, log)
 		followers = append(followers, func(ctx context.Context, m *monitor.Monitor, db *store.Gateway) {
@@ -77,8 +78,7 @@ func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) error {
 			alert.Run(ctx, alert.Config{Snapshot: m.Snapshot, Ledger: db, Channel: channel, Logger: log})
 		})
 	}
-	cfg.Lead = monitor.Lead(followers)
-	return err
+	return followers, err
 }
 
 // check also puts the zones and the server into their one spelling.

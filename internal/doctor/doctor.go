@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/pin"
 )
 
@@ -40,7 +40,7 @@ type Config struct {
 	Remembered []netip.AddrPort
 
 	// The rest default to the host's own. Timeout limits each step.
-	Resolver edgedial.Resolver
+	Resolver holdfast.Resolver
 	Dial     func(ctx context.Context, network, addr string) (net.Conn, error)
 	Now      func() time.Time
 	Timeout  time.Duration

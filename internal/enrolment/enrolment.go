@@ -31,7 +31,7 @@ const (
 // already made the key in NextKeyFile.
 const NextTokenFile = "next.token"
 
-// EdgesFile is edgedial's memory, in the same directory.
+// EdgesFile is the memory of package selection, in the same directory.
 const EdgesFile = "edges.json"
 
 // A Record is the content of RecordFile.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/pace"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -56,16 +57,13 @@ type dispatcher struct {
 	rota
 	box     *Mailbox
 	handler holdfast.Handler
-	policy  holdfast.HandlerPolicy
+	policy  option.Handler
 	resumes atomic.Pointer[time.Time] // when a pause of every lane ends
 }
 
 // Handle makes h the consumer of a topic, until Close.
 func (b *Mailbox) Handle(topic string, h holdfast.Handler, options ...holdfast.HandlerOption) error {
-	var policy holdfast.HandlerPolicy
-	for _, option := range options {
-		option(&policy)
-	}
+	policy := option.Sum(options)
 	if h == nil {
 		return refuse(holdfast.Invalid, "the handler of %q is nil", topic)
 	}
@@ -85,12 +83,12 @@ func (b *Mailbox) HandleRest(h holdfast.Handler) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.fallback == nil {
-		b.fallback = b.newDispatcher(h, holdfast.HandlerPolicy{}, MaxRest)
+		b.fallback = b.newDispatcher(h, option.Handler{}, MaxRest)
 		b.announceStoredSoon("")
 	}
 }
 
-func (b *Mailbox) newDispatcher(h holdfast.Handler, policy holdfast.HandlerPolicy, lanes int) *dispatcher {
+func (b *Mailbox) newDispatcher(h holdfast.Handler, policy option.Handler, lanes int) *dispatcher {
 	policy.MaxFailures = cmp.Or(policy.MaxFailures, defaultMaxFailures)
 	if policy.NotRepeatable {
 		policy.MaxFailures = 1

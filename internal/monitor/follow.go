@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"net"
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/store"
@@ -11,31 +12,20 @@ import (
 // must remember in the database, and so can be started again, on any gateway.
 type Follower func(ctx context.Context, m *Monitor, db *store.Gateway)
 
-type leaderKey struct{}
-
-type leader struct {
-	monitor *Monitor
-	db      *store.Gateway
+// Followed is a listener that brings followers to the gateway that first serves
+// it, which runs them while it has the lease. They come this way so that the
+// public API has no word for them, and package gateway links no DNS provider or
+// mail client.
+type Followed struct {
+	net.Listener
+	Followers []Follower
 }
 
-// Leading returns the context for a gateway's Config.Lead. It brings followers
-// what they need, so that the public API names neither of these types, and the
-// gateway links no DNS provider or mail client.
-func Leading(ctx context.Context, m *Monitor, db *store.Gateway) context.Context {
-	return context.WithValue(ctx, leaderKey{}, leader{m, db})
-}
-
-// Lead returns a gateway's Config.Lead that runs followers, or nil for none.
-func Lead(followers []Follower) func(context.Context) {
-	if len(followers) == 0 {
-		return nil
+// Lead runs followers side by side, until ctx ends.
+func (m *Monitor) Lead(ctx context.Context, db *store.Gateway, followers []Follower) {
+	var running sync.WaitGroup
+	for _, follow := range followers {
+		running.Go(func() { follow(ctx, m, db) })
 	}
-	return func(ctx context.Context) {
-		l := ctx.Value(leaderKey{}).(leader)
-		var running sync.WaitGroup
-		for _, follow := range followers {
-			running.Go(func() { follow(ctx, l.monitor, l.db) })
-		}
-		running.Wait()
-	}
+	running.Wait()
 }

@@ -17,16 +17,12 @@ type Flights struct {
 
 type flight struct{ scope, key string }
 
-// Open calls open, unless opts name a key that is in flight within scope.
-func (f *Flights) Open(scope string, opts []holdfast.DialOption, open func() (*link.Stream, error)) (*link.Stream, error) {
-	var policy holdfast.DialPolicy
-	for _, opt := range opts {
-		opt(&policy)
-	}
-	if policy.Key == "" {
+// Open calls open, unless key is in flight within scope. The empty key never is.
+func (f *Flights) Open(scope, key string, open func() (*link.Stream, error)) (*link.Stream, error) {
+	if key == "" {
 		return open()
 	}
-	id := flight{scope, policy.Key}
+	id := flight{scope, key}
 	if !f.take(id) {
 		return nil, &holdfast.Error{Reason: holdfast.InFlight, Detail: fmt.Sprintf("a stream with the key %q is in flight", id.key)}
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/agent"
-	"github.com/holdfast/holdfast/edgedial"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/control"
 	"github.com/holdfast/holdfast/internal/doctor"
@@ -19,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/proxy"
+	"github.com/holdfast/holdfast/internal/selection"
 )
 
 // A frozen agent must not take the doctor with it.
@@ -125,7 +125,7 @@ func (c *doctorCmd) askAgent(ctx context.Context, result *checkup) control.Way {
 // remembered returns the addresses in the agent's state file. A Dialer that
 // never dials never writes it.
 func remembered(dir, name string) (addrs []netip.AddrPort, err error) {
-	d, err := edgedial.New(edgedial.Config{Name: name, StateFile: filepath.Join(dir, enrolment.EdgesFile)})
+	d, err := selection.New(selection.Config{Name: name, StateFile: filepath.Join(dir, enrolment.EdgesFile)})
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (c *statusCmd) Run(ctx context.Context, env *shell.Env) error {
 
 	rows := [][]string{
 		{"agent", cmp.Or(s.Agent, "not enrolled yet")},
-		{"name", s.Name},
+		{"name", s.PublicName},
 		{"state", stateText(s)},
 	}
 	if s.Reason != "" {

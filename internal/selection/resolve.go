@@ -1,4 +1,4 @@
-package edgedial
+package selection
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/rank"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -53,8 +54,8 @@ func (d *Dialer) runLookup(l *lookup) {
 	d.state.Candidates, d.state.Measured = edges, time.Time{}
 	clear(d.streaks)
 	d.offer(netip.AddrPort{})
-	wake(d.unsaved)
-	wake(d.changed)
+	wake.Up(d.unsaved)
+	wake.Up(d.changed)
 }
 
 // addresses returns at least one edge, or an error.

@@ -1,4 +1,4 @@
-package edgedial
+package selection
 
 import (
 	"net/netip"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/rank"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -98,7 +99,7 @@ func (w *watcher) overtaken(s state) bool {
 	if w.holds(s) {
 		return false
 	}
-	wake(w.changed)
+	wake.Up(w.changed)
 	return true
 }
 
@@ -136,7 +137,7 @@ func (w *watcher) adopt(ranking rank.Ranking) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.state.Ranking, w.state.Measured = ranking, time.Now()
-	wake(w.unsaved)
+	wake.Up(w.unsaved)
 }
 
 // propose offers the best edge of a ranking that was measured from s.

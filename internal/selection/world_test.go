@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/simnet"
 	"github.com/holdfast/holdfast/tlsgate"
 )
@@ -102,7 +102,7 @@ type world struct {
 	gate  *tlsgate.Listener
 	edges int
 	// cfg describes the next Dialer.
-	cfg edgedial.Config
+	cfg selection.Config
 }
 
 // simulate runs a test under a fake clock.
@@ -112,7 +112,7 @@ func simulate(t *testing.T, test func(t *testing.T, w *world)) {
 		w := &world{t: t}
 		w.gate = tlsgate.New(must(w.Listen(origin)), tlsgate.Config{TLS: serverTLS()})
 		serve(t, w.gate)
-		w.cfg = edgedial.Config{Name: name, TLS: clientTLS(), Resolver: w, Dial: w.DialContext}
+		w.cfg = selection.Config{Name: name, TLS: clientTLS(), Resolver: w, Dial: w.DialContext}
 		test(t, w)
 	})
 }
@@ -145,8 +145,8 @@ func (w *world) threeEdges() (fast, middle, slow *simnet.Edge) {
 	return fast, middle, slow
 }
 
-func (w *world) dialer() *edgedial.Dialer {
-	d := must(edgedial.New(w.cfg))
+func (w *world) dialer() *selection.Dialer {
+	d := must(selection.New(w.cfg))
 	w.t.Cleanup(func() { d.Close() })
 	return d
 }
@@ -158,7 +158,7 @@ func (w *world) probes() int {
 
 // A client uses a Dialer as an agent does: it takes every offer that works.
 type client struct {
-	*edgedial.Dialer
+	*selection.Dialer
 	t    *testing.T
 	stop func()
 
@@ -175,7 +175,7 @@ func (w *world) client() *client {
 		for {
 			select {
 			case edge := <-c.Better():
-				_ = c.race(edgedial.Attempt{Only: edge}) // the old edge serves on
+				_ = c.race(selection.Attempt{Only: edge}) // the old edge serves on
 			case <-ctx.Done():
 				return
 			}
@@ -199,8 +199,8 @@ func (w *world) settled() *client {
 	return c
 }
 
-func (c *client) race(try edgedial.Attempt) error {
-	conn, edge, err := edgedial.Race(context.Background(), c.Dialer, try, greet)
+func (c *client) race(try selection.Attempt) error {
+	conn, edge, err := selection.Race(context.Background(), c.Dialer, try, greet)
 	if err != nil {
 		return err
 	}
@@ -216,7 +216,7 @@ func (c *client) race(try edgedial.Attempt) error {
 func (c *client) connect() time.Duration {
 	c.t.Helper()
 	start := time.Now()
-	if err := c.race(edgedial.Attempt{}); err != nil {
+	if err := c.race(selection.Attempt{}); err != nil {
 		c.t.Fatal(err)
 	}
 	return time.Since(start)
@@ -242,7 +242,7 @@ func (c *client) wantOn(e *simnet.Edge) {
 
 func (c *client) wantRanking(edges ...*simnet.Edge) {
 	c.t.Helper()
-	same := func(got edgedial.Edge, want *simnet.Edge) bool { return got.Addr == want.Addr() }
+	same := func(got selection.Edge, want *simnet.Edge) bool { return got.Addr == want.Addr() }
 	if got := c.Ranking(); !slices.EqualFunc(got, edges, same) {
 		c.t.Fatalf("unexpected ranking %v", got)
 	}

@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 )
 
 const savedState = `{
@@ -102,7 +102,7 @@ func FuzzStateFile(f *testing.F) {
 				t.Fatal(err)
 			}
 			w.threeEdges()
-			if err := w.client().race(edgedial.Attempt{}); err != nil {
+			if err := w.client().race(selection.Attempt{}); err != nil {
 				t.Fatal(err)
 			}
 		})

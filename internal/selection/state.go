@@ -1,4 +1,4 @@
-package edgedial
+package selection
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package edgedial
+package selection
 
 import (
 	"cmp"
@@ -20,16 +20,8 @@ const (
 	lookupMoment = 250 * time.Millisecond
 )
 
-// DialContext returns a TCP connection through the best edge that works, for
-// the caller to speak TLS on. It always dials [Config.Name]: the last parameter
-// is there to fit [net/http.Transport] and the like, and is ignored.
-//
-// When there are several edges, a probe first shows that the chosen one
-// forwards, so a dial costs one more handshake. If no probe succeeds, the first
-// edge that accepts a connection is taken.
-//
-// DialContext calls [Dialer.Use], and takes up a better edge by itself. It never
-// disturbs connections that are already open.
+// DialContext is edgedial's. It races with a probe as the proof, or failing that
+// with none, begins with the edge on offer, and calls [Dialer.Use].
 func (d *Dialer) DialContext(ctx context.Context, network, _ string) (net.Conn, error) {
 	if network != "tcp" {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: net.UnknownNetworkError(network)}

@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/simnet"
 )
 
@@ -79,7 +79,7 @@ func TestOnlyAClearGainIsWorthAMove(t *testing.T) {
 			current, other := w.edge(tc.current), w.edge(tc.other)
 			w.publish(current, other)
 			c := w.client()
-			if err := c.race(edgedial.Attempt{Only: current.Addr()}); err != nil {
+			if err := c.race(selection.Attempt{Only: current.Addr()}); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(7 * time.Hour)
@@ -266,7 +266,7 @@ func TestAMeasurementOnABusyHostIsRepeatedEverMoreRarely(t *testing.T) {
 				return &busyConn{conn, 200*ms + time.Duration(dials.Add(1)%2)*tc.scatter}, nil
 			}
 			c := w.client()
-			if err := c.race(edgedial.Attempt{Only: current.Addr()}); err != nil {
+			if err := c.race(selection.Attempt{Only: current.Addr()}); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(tc.busyFor + 3*interval + time.Minute)

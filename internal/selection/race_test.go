@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/simnet"
 )
 
@@ -28,7 +28,7 @@ func wantReason(t *testing.T, err error, want holdfast.Reason) {
 }
 
 func TestNewRefusesAMalformedConfig(t *testing.T) {
-	for _, cfg := range []edgedial.Config{
+	for _, cfg := range []selection.Config{
 		{},
 		{Name: host},
 		{Name: ":443"},
@@ -38,7 +38,7 @@ func TestNewRefusesAMalformedConfig(t *testing.T) {
 		{Name: name, FailbackInterval: -1},
 		{Name: name, Proxy: &url.URL{Scheme: "ftp", Host: "proxy.example"}},
 	} {
-		_, err := edgedial.New(cfg)
+		_, err := selection.New(cfg)
 		wantReason(t, err, holdfast.Invalid)
 	}
 }
@@ -61,7 +61,7 @@ func TestAFailedRaceSaysWhy(t *testing.T) {
 			}
 			w.publish(edges...)
 			start := time.Now()
-			wantReason(t, w.client().race(edgedial.Attempt{}), tc.want)
+			wantReason(t, w.client().race(selection.Attempt{}), tc.want)
 			if took := time.Since(start); took > 11*time.Second {
 				t.Errorf("%v: the race took %v", tc.faults, took)
 			}
@@ -75,7 +75,7 @@ func TestTheGatewaysRefusalEndsTheRaceAndBlamesNoEdge(t *testing.T) {
 		c := w.settled()
 		others := middle.Dials() + slow.Dials()
 		busy := &holdfast.Error{Reason: holdfast.Busy, RetryAfter: time.Minute}
-		_, _, err := edgedial.Race(t.Context(), c.Dialer, edgedial.Attempt{},
+		_, _, err := selection.Race(t.Context(), c.Dialer, selection.Attempt{},
 			func(context.Context, net.Conn, netip.AddrPort) (net.Conn, error) { return nil, busy })
 		if !errors.Is(err, busy) {
 			t.Errorf("got %v, want the refusal", err)
@@ -92,7 +92,7 @@ func TestAWrongServerBehindOneAddressIsPassedOver(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		stray, good := w.edge(ms), w.edge(40*ms)
 		w.publish(stray, good)
-		conn, edge, err := edgedial.Race(t.Context(), w.dialer(), edgedial.Attempt{},
+		conn, edge, err := selection.Race(t.Context(), w.dialer(), selection.Attempt{},
 			func(_ context.Context, conn net.Conn, edge netip.AddrPort) (net.Conn, error) {
 				if edge == stray.Addr() {
 					return nil, &holdfast.Error{Reason: holdfast.Untrusted}
@@ -111,7 +111,7 @@ func TestLastEdgesAreTriedLastButTried(t *testing.T) {
 		fast, middle, slow := w.threeEdges()
 		unlisted := w.edge(ms)
 		c := w.settled()
-		try := edgedial.Attempt{Last: []netip.AddrPort{unlisted.Addr(), fast.Addr()}}
+		try := selection.Attempt{Last: []netip.AddrPort{unlisted.Addr(), fast.Addr()}}
 		for _, want := range []*simnet.Edge{middle, slow, fast} {
 			if err := c.race(try); err != nil {
 				t.Fatal(err)
@@ -130,7 +130,7 @@ func TestLimitSparesAPausedServerForAWhile(t *testing.T) {
 		middle.Mute()
 		w.publish(fast, middle, slow)
 		c, start := w.client(), time.Now()
-		if err := c.race(edgedial.Attempt{Limit: 2}); err != nil {
+		if err := c.race(selection.Attempt{Limit: 2}); err != nil {
 			t.Fatal(err)
 		}
 		if took := time.Since(start); took < 4*time.Second || took > 5*time.Second {
@@ -165,7 +165,7 @@ func TestOnlyTheWinnerStaysOpen(t *testing.T) {
 		var open atomic.Int32
 		conns := make(chan net.Conn, 3)
 		finish := time.Now().Add(time.Second)
-		_, _, err := edgedial.Race(t.Context(), w.dialer(), edgedial.Attempt{},
+		_, _, err := selection.Race(t.Context(), w.dialer(), selection.Attempt{},
 			func(_ context.Context, conn net.Conn, _ netip.AddrPort) (counted, error) {
 				conns <- conn
 				time.Sleep(time.Until(finish))
@@ -193,13 +193,13 @@ func TestARaceEndsWithItsContextOrItsDialer(t *testing.T) {
 		d := w.dialer()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, _, err := edgedial.Race(ctx, d, edgedial.Attempt{}, greet)
+		_, _, err := selection.Race(ctx, d, selection.Attempt{}, greet)
 		if wantReason(t, err, holdfast.Silent); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v hides the deadline", err)
 		}
 		time.AfterFunc(time.Second, func() { d.Close() })
 		for range 2 {
-			_, _, err = edgedial.Race(t.Context(), d, edgedial.Attempt{}, greet)
+			_, _, err = selection.Race(t.Context(), d, selection.Attempt{}, greet)
 			wantReason(t, err, holdfast.Closed)
 		}
 	})
@@ -231,13 +231,13 @@ func TestConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 		} {
 			stage.arrange()
 			for range 1000 {
-				_, _, err := edgedial.Race(t.Context(), d, edgedial.Attempt{}, prove)
+				_, _, err := selection.Race(t.Context(), d, selection.Attempt{}, prove)
 				wantReason(t, err, stage.want)
 			}
 			synctest.Wait()
 		}
 		start := time.Now()
-		conn, _, err := edgedial.Race(t.Context(), d, edgedial.Attempt{}, greet)
+		conn, _, err := selection.Race(t.Context(), d, selection.Attempt{}, greet)
 		if err != nil || time.Since(start) > 15*ms {
 			t.Fatalf("after %v: %v", time.Since(start), err)
 		}
@@ -285,7 +285,7 @@ func TestOddAnswersFromDNSAreTidied(t *testing.T) {
 		ip := e.Addr().Addr().String()
 		c := w.client()
 		w.SetRecords(host, "0.0.0.0", "::")
-		wantReason(t, c.race(edgedial.Attempt{}), holdfast.DNS)
+		wantReason(t, c.race(selection.Attempt{}), holdfast.DNS)
 
 		w.SetRecords(host, "0.0.0.0", "::ffff:"+ip, ip)
 		c.connect()
@@ -298,14 +298,14 @@ func TestOddAnswersFromDNSAreTidied(t *testing.T) {
 		w.SetRecords(host, many...)
 		c.connect()
 		ranking := c.Ranking()
-		if len(ranking) != 64 || !slices.ContainsFunc(ranking, func(r edgedial.Edge) bool { return r.Addr == e.Addr() }) {
+		if len(ranking) != 64 || !slices.ContainsFunc(ranking, func(r selection.Edge) bool { return r.Addr == e.Addr() }) {
 			t.Errorf("kept %d addresses, or none of IPv4", len(ranking))
 		}
 	})
 }
 
 // dial requires DialContext to reach the server, and returns the edge it took.
-func dial(t *testing.T, d *edgedial.Dialer) netip.AddrPort {
+func dial(t *testing.T, d *selection.Dialer) netip.AddrPort {
 	t.Helper()
 	conn, err := d.DialContext(t.Context(), "tcp", "ignored:1")
 	if err != nil {

@@ -1,4 +1,4 @@
-package edgedial_test
+package selection_test
 
 import (
 	"bufio"
@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/edgedial"
+	"github.com/holdfast/holdfast/internal/selection"
 	"github.com/holdfast/holdfast/internal/simnet"
 )
 
@@ -143,7 +143,7 @@ func TestAProxysRefusalHasItsOwnReason(t *testing.T) {
 			p.addresses.Store(tc.addresses)
 			p.names.Store(tc.names)
 			w.threeEdges()
-			wantReason(t, w.client().race(edgedial.Attempt{}), tc.want)
+			wantReason(t, w.client().race(selection.Attempt{}), tc.want)
 			if got := p.requests.Load(); got != tc.requests {
 				t.Errorf("%+v: %d requests", tc, got)
 			}
