@@ -34,13 +34,13 @@ var groups = [][]string{
 		"internal/verdict", "internal/wire",
 		"internal/atomicfile", "internal/logs", "internal/names", "internal/sock", "internal/textfile",
 		"internal/fault", "internal/option", "internal/version", "internal/wake",
-		"internal/rig", "internal/simnet", "internal/testenv",
+		"internal/rig", "internal/simdb", "internal/simnet", "internal/testenv",
 	},
 }
 
 var (
 	gatewayOnly = []string{"gateway", "github.com/jackc/pgx", "github.com/prometheus", "internal/monitor", "internal/alert"}
-	testOnly    = []string{"internal/rig", "internal/simnet", "internal/testenv"}
+	testOnly    = []string{"internal/rig", "internal/simdb", "internal/simnet", "internal/testenv"}
 )
 
 // forbidden is what a package must not pull in, however indirectly.

@@ -4,64 +4,78 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
+	"io"
 	"math/rand/v2"
-	"net/netip"
+	"net"
+	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/installation"
-	"github.com/holdfast/holdfast/internal/netwatch"
+	"github.com/holdfast/holdfast/internal/simdb"
 	"github.com/holdfast/holdfast/internal/simnet"
-	"github.com/holdfast/holdfast/internal/store"
 )
 
 var (
-	stormSeeds = flag.Uint64("storms", 3, "how many seeds the storm runs")
+	stormSeeds = flag.Uint64("storms", 10, "how many seeds the storm runs")
 	firstSeed  = flag.Uint64("first-storm", 0, "the storm's first seed")
+	stormLogs  = flag.Bool("storm-logs", false, "show what the storm's agents and gateways log")
 )
 
 const (
-	stormAgents = 6
-	stormEdges  = 4
-	// An outage lasts one round at most, which is well within the grace period.
-	stormRounds = 4
-	roundLength = 45 * time.Second
+	stormRounds = 3
+	roundLength = 30 * time.Second
+	calmLength  = 15 * time.Second
+	// Only a long sleep outlasts the grace period. Any other outage ends within
+	// overtime of the end of its round.
+	stormGrace = 50 * time.Second
+	overtime   = 8 * time.Second
+	// Whatever takes longer than this is stuck.
+	stuck = 5 * time.Minute
 )
 
-// A storm runs streams and messages through a world whose parts keep failing.
-// Its seed fixes the paths, the faults and the data, though not the scheduler.
+// A storm runs streams and messages through an installation whose parts keep
+// failing. Its seed fixes the layout, the faults and the data, though not the
+// scheduler or the product's own jitter.
 type storm struct {
-	*world
-	r        *rand.Rand
-	inst     *installation.Installation
-	ledger   ledger
-	arrivals chan lane // told of each message if the storm is listening
+	t *testing.T
+	r *rand.Rand // for the storm's own goroutine
 
-	mu       sync.Mutex // guards world.gateway too
-	fleet    []*host
-	restarts []int // how often each agent, or its gateway, has begun or finished one
+	net              *simnet.Network
+	database         *simdb.Server
+	shared           bool // it stands for PostgreSQL, and not for SQLite
+	deaf             bool // its notifications are lost
+	operator         *installation.Installation
+	edges            []*simnet.Edge
+	agents, gateways []*station
+
+	round   context.Context // ends with the round
+	faults  sync.WaitGroup
+	zombies sync.WaitGroup
+	ledger  ledger
 }
 
 func TestThePromisesHoldInAStorm(t *testing.T) {
+	// Post-quantum key exchange, a small heap and syncs only cost time here.
+	t.Setenv("GODEBUG", "tlsmlkem=0")
+	usual := debug.SetGCPercent(800)
+	t.Cleanup(func() { debug.SetGCPercent(usual) })
+	if memory, err := os.MkdirTemp("/dev/shm", "storm"); err == nil { //nolint:usetesting // t.TempDir cannot choose the place
+		t.Setenv("TMPDIR", memory)
+		t.Cleanup(func() { os.RemoveAll(memory) })
+	}
 	anyFailed := t.Failed
 	for seed := *firstSeed; seed < *firstSeed+*stormSeeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			if t.Parallel(); anyFailed() {
 				t.Skip("one failing seed is enough")
 			}
-			r := rand.New(rand.NewPCG(seed, 0))
-			paths := make([]simnet.Options, stormEdges)
-			for i := range paths {
-				paths[i] = simnet.Options{
-					Delay: time.Duration(1+r.IntN(80)) * time.Millisecond, Jitter: time.Duration(r.IntN(30)) * time.Millisecond,
-					Rate: 20_000 << r.IntN(8), Seed: r.Uint64(),
-				}
-			}
-			simulate(t, gateway.Config{}, paths, func(_ *testing.T, w *world) { (&storm{world: w, r: r, arrivals: make(chan lane)}).run() })
+			synctest.Test(t, func(t *testing.T) { (&storm{t: t, r: rand.New(rand.NewPCG(seed, 0))}).run() })
 		})
 	}
 }
@@ -70,155 +84,130 @@ func (s *storm) run() {
 	s.setUp()
 	ctx, calm := context.WithCancel(s.t.Context())
 	var traffic sync.WaitGroup
-	for i := range s.fleet {
+	for _, agent := range s.agents {
 		for _, upward := range []bool{true, false} {
-			streams, messages := rand.New(rand.NewPCG(s.r.Uint64(), 0)), rand.New(rand.NewPCG(s.r.Uint64(), 0))
-			traffic.Go(func() { s.runStreams(ctx, streams, i, upward) })
-			traffic.Go(func() { s.runMessages(ctx, messages, i, upward) })
+			r := s.fork()
+			traffic.Go(func() { s.runStreams(ctx, r, agent, upward) })
+			for _, topic := range []string{repeatable, notRepeatable} {
+				r := s.fork()
+				traffic.Go(func() { s.runMessages(ctx, r, lane{agent.name, topic, upward}, agent) })
+			}
 		}
 	}
-	for range stormRounds {
-		for end := time.Now().Add(roundLength); time.Now().Before(end) && !s.t.Failed(); {
-			s.strike()
-			time.Sleep(time.Duration(s.r.ExpFloat64() * float64(1500*time.Millisecond)))
-		}
-		s.heal()
-		time.Sleep(15 * time.Second)
+	for i := 0; i < stormRounds && !s.t.Failed(); i++ {
+		s.runRound()
+		time.Sleep(calmLength)
 	}
 	calm()
+	s.faults.Wait()
 	traffic.Wait()
 	if !s.t.Failed() {
 		s.converge()
+		s.revoke(s.agents[0])
 	}
 }
 
-func stormAgent(i int) string { return fmt.Sprint("agent", i) }
+func (s *storm) fork() *rand.Rand { return rand.New(rand.NewPCG(s.r.Uint64(), 0)) }
 
-func (s *storm) setUp() {
-	var err error
-	s.inst, err = installation.Open(s.t.Context(), s.cfg.Dir)
-	must(s.t, err)
-	s.t.Cleanup(func() { s.inst.Close() })
-	for i, e := range s.edges {
-		_, err := s.inst.AddEdge(s.t.Context(), store.Edge{Name: fmt.Sprint("edge", i), Addresses: []netip.AddrPort{e.Addr()}})
-		must(s.t, err)
-	}
-	must(s.t, s.gateway.Handle(stormTopic, s.handler("", true)))
-	s.restarts = make([]int, stormAgents)
-	for i := range stormAgents {
-		s.fleet = append(s.fleet, s.equip(i, s.startAgent(stormAgent(i))))
+func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
+
+func upTo(r *rand.Rand, most time.Duration) time.Duration {
+	return time.Duration(r.Int64N(int64(most)))
+}
+
+// fail ends the storm soon, and lists the faults that led up to it.
+func (s *storm) fail(format string, args ...any) {
+	if first := !s.t.Failed(); first {
+		s.t.Errorf("%s %s\n%s", clock(time.Now()), fmt.Sprintf(format, args...), s.ledger.story())
 	}
 }
 
-func (s *storm) equip(i int, h *host) *host {
-	ln, err := h.Listen("echo")
-	must(s.t, err)
-	go serveEcho(ln)
-	must(s.t, h.Handle(stormTopic, s.handler(stormAgent(i), false)))
-	return h
-}
+func clock(t time.Time) string { return t.UTC().Format("04:05.000") }
 
-// ends returns an agent and the gateway as they are now.
-func (s *storm) ends(i int) (h *host, g *gateway.Gateway, restarts int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.fleet[i], s.gateway, s.restarts[i]
-}
-
-func (s *storm) strike() {
-	edge, agent := s.edges[s.r.IntN(stormEdges)], s.r.IntN(stormAgents)
-	switch roll := s.r.IntN(100); {
-	case roll < 40:
-		names := slices.Sorted(maps.Keys(faults))
-		faults[names[s.r.IntN(len(names))]](edge)
-	case roll < 75:
-		edge.Revive()
-	case roll < 82:
-		s.fleet[agent].events <- netwatch.Event{Up: true, Woke: roll%2 == 0}
-	case roll < 88:
-		s.publish(s.r.Perm(stormEdges)[:1+s.r.IntN(stormEdges)])
-	case roll < 91:
-		s.net.RefuseDNS(true)
-	case roll < 94:
-		_, _ = s.inst.Drain(s.t.Context(), fmt.Sprint("edge", s.r.IntN(stormEdges)), 5*time.Second) // the last one is refused
-	case roll < 96:
-		s.restartAgent(agent)
-	case roll < 97:
-		s.restartGateway()
-	default:
-		s.restartASender()
-	}
-}
-
-// restartASender strikes when a message is stored and its sender cannot know yet.
-func (s *storm) restartASender() {
-	select {
-	case l := <-s.arrivals:
-		if l.upward {
-			s.restartAgent(int(l.agent[len(l.agent)-1] - '0'))
-		} else {
-			s.restartGateway()
+// await fails the storm unless wrong comes to return "".
+func (s *storm) await(wrong func() string) {
+	for start := time.Now(); !s.t.Failed(); time.Sleep(250 * time.Millisecond) {
+		what := wrong()
+		if what == "" {
+			return
 		}
-	case <-time.After(2 * time.Second):
-	}
-}
-
-func (s *storm) publish(edges []int) {
-	var ips []string
-	for _, i := range edges {
-		ips = append(ips, s.edges[i].Addr().Addr().String())
-	}
-	s.net.RefuseDNS(false)
-	s.net.SetRecords(publicHost, ips...)
-}
-
-func (s *storm) heal() {
-	s.eachEdge((*simnet.Edge).Revive)
-	s.publish(s.r.Perm(stormEdges))
-}
-
-func (s *storm) restartAgent(i int) {
-	s.mu.Lock()
-	s.restarts[i]++
-	s.mu.Unlock()
-	s.fleet[i].Close()
-	h := s.equip(i, s.open(Config{Dir: s.fleet[i].dir}))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fleet[i] = h
-	s.restarts[i]++
-}
-
-func (s *storm) restartGateway() {
-	count := func() {
-		for i := range s.restarts {
-			s.restarts[i]++
+		if time.Since(start) > stuck {
+			s.fail("for %v, %s", stuck, what)
 		}
 	}
-	s.mu.Lock()
-	count()
-	s.mu.Unlock()
-	s.gateway.Close()
-	g := s.newGateway()
-	must(s.t, g.Handle(stormTopic, s.handler("", true)))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.gateway = g
-	count()
+	s.t.FailNow()
 }
 
 // converge checks what must be true once the faults have stopped.
 func (s *storm) converge() {
-	s.await("every message to be handled", 10*time.Minute, s.ledger.settled)
-	if s.ledger.streams.Load() == 0 || len(s.ledger.sent) != 2*stormAgents {
-		s.t.Errorf("too little got through to prove anything: %d streams, messages %v", s.ledger.streams.Load(), s.ledger.sent)
-	}
-	for i, h := range s.fleet {
-		s.await(stormAgent(i)+" to be connected and idle", 5*time.Minute, func() bool {
-			status := h.Status()
-			seen, err := s.gateway.Agent(s.t.Context(), stormAgent(i))
-			return err == nil && seen.Online && seen.Streams == 0 && status.Connected && status.Backlog == 0 && status.Streams == 0
+	s.checkFates()
+	for _, agent := range s.agents {
+		s.await(func() string {
+			status := agent.now().agent.Status()
+			if !status.Connected || status.Backlog+status.Inbox+status.Streams > 0 {
+				return fmt.Sprintf("%s is not connected and idle: %+v", agent.name, status)
+			}
+			for _, g := range s.gateways {
+				if seen, err := g.now().gateway.Agent(s.t.Context(), agent.name); err != nil || !seen.Online || seen.Streams > 0 {
+					return fmt.Sprintf("%s sees %s as %+v, %v", g.name, agent.name, seen, err)
+				}
+			}
+			return ""
 		})
-		roundTrip(s.t, h.dialEcho(s.t))
 	}
+	s.await(func() string {
+		if s.ledger.leader() == nil {
+			return "no gateway has the lease"
+		}
+		if !s.shared {
+			return ""
+		}
+		if members, err := s.operator.Store().Members(s.t.Context()); err != nil || len(members) != len(s.gateways) {
+			return fmt.Sprintf("the members are %+v, %v", members, err)
+		}
+		return ""
+	})
+	var checks sync.WaitGroup
+	for _, agent := range s.agents {
+		for _, from := range append(slices.Clone(s.gateways), agent) {
+			r := s.fork()
+			checks.Go(func() {
+				if _, err := s.stream(from.now(), agent, newScript(r, 10, time.Millisecond)); err != nil {
+					s.fail("after the storm, a stream from %s with %s failed: %v", from.name, agent.name, err)
+				}
+			})
+		}
+	}
+	checks.Wait()
+	if done := s.ledger.streams.Load(); done < 3*int64(len(s.agents)) {
+		s.fail("only %d streams got through, which proves nothing", done)
+	}
+	s.t.Logf("%d agents, %d edges, %d gateways: %s", len(s.agents), len(s.edges), len(s.gateways), s.ledger.summary())
+}
+
+// revoke checks that a command's revocation tells at every gateway within a second.
+func (s *storm) revoke(agent *station) {
+	var conns []net.Conn
+	for _, g := range s.gateways {
+		conn, err := g.now().gateway.Dial(s.t.Context(), agent.name, "echo")
+		must(s.t, err)
+		defer conn.Close()
+		conns = append(conns, conn)
+	}
+	time.Sleep(upTo(s.r, time.Second))
+	_, err := s.operator.Revoke(s.t.Context(), agent.name)
+	must(s.t, err)
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	for i, conn := range conns {
+		_ = conn.SetDeadline(deadline)
+		_, err := io.ReadAll(conn)
+		wantReason(s.t, err, holdfast.Revoked)
+		_, err = s.gateways[i].now().gateway.Dial(ctx, agent.name, "echo")
+		wantReason(s.t, err, holdfast.Revoked)
+	}
+	ctx, cancel = context.WithTimeout(s.t.Context(), stuck)
+	defer cancel()
+	wantReason(s.t, agent.now().agent.Wait(ctx), holdfast.Revoked)
 }

@@ -50,8 +50,7 @@ func simulate(t *testing.T, cfg gateway.Config, paths []simnet.Options, test fun
 func newWorld(t *testing.T, cfg gateway.Config, paths []simnet.Options) *world {
 	w := &world{t: t, net: new(simnet.Network), cfg: cfg}
 	w.cfg.Resolver, w.cfg.Dial = w.net, w.net.DialContext
-	// A real socket would stop the fake clock, and this file is in its way.
-	must(t, os.WriteFile(filepath.Join(w.cfg.Dir, "run"), nil, 0o600))
+	must(t, blockControlSocket(w.cfg.Dir))
 	var ips []string
 	for i, path := range paths {
 		ips = append(ips, fmt.Sprintf("192.0.2.%d", i+1))
@@ -60,6 +59,9 @@ func newWorld(t *testing.T, cfg gateway.Config, paths []simnet.Options) *world {
 	w.net.SetRecords(publicHost, ips...)
 	return w
 }
+
+// blockControlSocket puts a file in the way of a socket that would stop the fake clock.
+func blockControlSocket(dir string) error { return os.WriteFile(filepath.Join(dir, "run"), nil, 0o600) }
 
 func delays(ms ...int) (paths []simnet.Options) {
 	for _, d := range ms {

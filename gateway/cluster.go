@@ -38,7 +38,7 @@ func (g *Gateway) prepareCluster() {
 		return
 	}
 	g.cluster = cluster.New(cluster.Config{
-		Store: db, Listen: g.cfg.PeerListen, Address: g.cfg.PeerAddress, Patience: g.cfg.Grace, Logger: g.cfg.Logger,
+		Store: db, Machine: g.cfg.machine(), Listen: g.cfg.PeerListen, Address: g.cfg.PeerAddress, Patience: g.cfg.Grace, Logger: g.cfg.Logger,
 		Certificate: g.inst.Certificate,
 		Verify:      func(chain []*x509.Certificate) error { return g.inst.Pins().Verify(chain) },
 		Hear:        g.hear,

@@ -100,7 +100,7 @@ func Open(cfg Config) (*Gateway, error) {
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.hurry, g.hurryUp = context.WithCancel(context.Background())
 	g.metrics = newMetrics(g)
-	if g.inst, err = installation.Open(g.ctx, cfg.Dir); err != nil {
+	if g.inst, err = cfg.openInstallation(g.ctx); err != nil {
 		return nil, err
 	}
 	if g.lock, err = statedir.Lock(cfg.Dir); err != nil {

@@ -46,7 +46,7 @@ func (n *Node) tlsConfig() *tls.Config {
 func (n *Node) dial(ctx context.Context, address string) (*control.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := n.cfg.Machine.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

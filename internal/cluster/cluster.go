@@ -22,9 +22,11 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-// Config describes a member. Only Listen, Address and Logger may be empty.
+// Config describes a member. Only Machine, Listen, Address and Logger may be empty.
 type Config struct {
 	Store *store.Gateway
+	// Machine is set by a simulation.
+	Machine Machine
 	// Listen is where to take channels from other members, and Address where they
 	// should dial, if that differs.
 	Listen, Address string
@@ -72,6 +74,9 @@ type Node struct {
 
 // New returns a node that does nothing until [Node.Join].
 func New(cfg Config) *Node {
+	if cfg.Machine == nil {
+		cfg.Machine = &realMachine{db: cfg.Store}
+	}
 	n := &Node{cfg: cfg, log: logs.Limit(cfg.Logger), server: control.NewServer("the other gateway"), peers: map[string]*peer{}}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.finding = make(chan struct{}, 1)
@@ -122,7 +127,7 @@ func (n *Node) listen(ctx context.Context) error {
 	if n.cfg.Listen == "" {
 		return nil
 	}
-	ln, err := sock.Listen(ctx, n.cfg.Listen)
+	ln, err := n.cfg.Machine.Listen(ctx, n.cfg.Listen)
 	if err != nil {
 		return err
 	}

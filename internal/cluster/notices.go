@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/store"
-	"github.com/holdfast/holdfast/internal/store/postgres"
 )
 
 const (
@@ -25,7 +24,7 @@ const (
 // awaitNotifications only makes follow look sooner.
 func (n *Node) awaitNotifications(rung chan<- struct{}) {
 	for {
-		err := postgres.Listen(n.ctx, n.cfg.Store.DB.DB, store.NoticeChannel, func() { poke(rung) })
+		err := n.cfg.Machine.AwaitNotices(n.ctx, func() { poke(rung) })
 		if !n.pause(beatInterval) {
 			return
 		}

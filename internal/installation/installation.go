@@ -151,6 +151,19 @@ func Open(ctx context.Context, dir string) (*Installation, error) {
 	if err != nil {
 		return nil, err
 	}
+	return load(ctx, dir, db, settings)
+}
+
+// OpenOn is like [Open], but takes over db in place of the directory's database.
+func OpenOn(ctx context.Context, dir string, db *store.Gateway) (*Installation, error) {
+	settings, err := readSettings(ctx, dir, db)
+	if err != nil {
+		return nil, err
+	}
+	return load(ctx, dir, db, settings)
+}
+
+func load(ctx context.Context, dir string, db *store.Gateway, settings Settings) (*Installation, error) {
 	in := &Installation{dir: dir, db: db, settings: settings}
 	if err := in.loadIdentity(ctx, dir); err != nil {
 		db.Close()
@@ -182,15 +195,24 @@ func openDatabase(ctx context.Context, dir string) (*store.Gateway, Settings, er
 	if err != nil {
 		return nil, Settings{}, err
 	}
+	settings, err := readSettings(ctx, dir, db)
+	if err != nil {
+		return nil, Settings{}, err
+	}
+	return db, settings, nil
+}
+
+// readSettings closes db if it fails.
+func readSettings(ctx context.Context, dir string, db *store.Gateway) (Settings, error) {
 	values, err := db.Settings(ctx)
 	if err == nil && values[nameSetting] == "" {
 		err = fmt.Errorf("%s is %w: setting it up was interrupted", dir, ErrNotInitialised)
 	}
 	if err != nil {
 		db.Close()
-		return nil, Settings{}, err
+		return Settings{}, err
 	}
-	return db, Settings{Name: values[nameSetting], Origin: values[originSetting]}, nil
+	return Settings{Name: values[nameSetting], Origin: values[originSetting]}, nil
 }
 
 // checkLayout explains why dir has no gateway's database, if it has none.

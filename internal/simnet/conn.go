@@ -36,6 +36,7 @@ type Conn struct {
 	local, remote netip.AddrPort
 	closed        atomic.Bool
 	abortive      atomic.Bool
+	silenced      atomic.Bool // its process is dead
 }
 
 // Pipe returns the two ends of a connection over the given path.
@@ -54,6 +55,9 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
+	if c.silenced.Load() {
+		return 0, c.opError("write", net.ErrClosed)
+	}
 	n, cutAt, err := c.out.write(p)
 	if !cutAt.IsZero() {
 		c.in.reset(cutAt)
@@ -65,12 +69,14 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) CloseWrite() error { return c.opError("close", c.out.finish()) }
 
 // Close gives the peer io.EOF, or ECONNRESET after SetLinger(0).
-func (c *Conn) Close() error {
+func (c *Conn) Close() error { return c.shut(c.abortive.Load()) }
+
+func (c *Conn) shut(abortive bool) error {
 	if c.closed.Swap(true) {
 		return c.opError("close", net.ErrClosed)
 	}
 	// The reader is woken last, so that it cannot slip in a goodbye of its own.
-	arrival, abortive := time.Now().Add(c.out.path.Delay), c.abortive.Load()
+	arrival := time.Now().Add(c.out.path.Delay)
 	if abortive {
 		c.out.reset(arrival)
 	}
@@ -119,7 +125,4 @@ func (c *Conn) opError(op string, err error) error {
 	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 }
 
-func (c *Conn) abort() {
-	c.abortive.Store(true)
-	c.Close()
-}
+func (c *Conn) abort() { _ = c.shut(true) }

@@ -11,11 +11,17 @@ import (
 	"time"
 )
 
+// originTimeout is how long an edge waits for one of several origins.
+const originTimeout = time.Second
+
+var errCrashed = errors.New("the edge has crashed")
+
 type edgeState int
 
 const (
 	forwarding edgeState = iota
 	killed
+	crashed
 	blackHoled
 	mute
 	muteUpward
@@ -26,16 +32,17 @@ const (
 // PROXY header. Its goroutines end with its flows, or at Kill.
 type Edge struct {
 	network      *Network
-	addr, origin netip.AddrPort
-	path         Options
+	addr         netip.AddrPort
 	dials, bytes atomic.Int64
 
 	mu      sync.Mutex
+	origins []netip.AddrPort
+	path    Options
 	state   edgeState
 	changed chan struct{} // closed and replaced when state changes
 	// life ends at Kill, and takes every flow with it.
 	life context.Context
-	end  context.CancelFunc
+	end  context.CancelCauseFunc
 }
 
 // Edge starts an edge. Addresses are "ip:port". The path lies between the
@@ -45,11 +52,11 @@ func (n *Network) Edge(addr, origin string, path Options) *Edge {
 	e := &Edge{
 		network: n,
 		addr:    netip.MustParseAddrPort(addr),
-		origin:  netip.MustParseAddrPort(origin),
+		origins: []netip.AddrPort{netip.MustParseAddrPort(origin)},
 		path:    path,
 		changed: make(chan struct{}),
 	}
-	e.life, e.end = context.WithCancel(context.Background())
+	e.life, e.end = context.WithCancelCause(context.Background())
 	if !n.bind(e.addr, e) {
 		panic("simnet: " + addr + " is taken")
 	}
@@ -58,6 +65,9 @@ func (n *Network) Edge(addr, origin string, path Options) *Edge {
 
 // Kill resets every flow and refuses new ones.
 func (e *Edge) Kill() { e.set(killed) }
+
+// Crash is like Kill, but ends flows with a FIN, as if all had been said.
+func (e *Edge) Crash() { e.set(crashed) }
 
 // BlackHole makes dials hang and flows go silent.
 func (e *Edge) BlackHole() { e.set(blackHoled) }
@@ -74,6 +84,20 @@ func (e *Edge) MuteDownward() { e.set(muteDownward) }
 // Revive ends any fault. Flows that were not killed resume where they were.
 func (e *Edge) Revive() { e.set(forwarding) }
 
+// SetOrigins gives new flows these origins, to be tried in order.
+func (e *Edge) SetOrigins(origins ...netip.AddrPort) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.origins = origins
+}
+
+// SetPath changes the path of new flows.
+func (e *Edge) SetPath(path Options) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.path = path
+}
+
 // Addr returns the address that clients dial.
 func (e *Edge) Addr() netip.AddrPort { return e.addr }
 
@@ -86,9 +110,12 @@ func (e *Edge) Bytes() int64 { return e.bytes.Load() }
 func (e *Edge) set(state edgeState) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if state == killed {
-		e.end()
-		e.life, e.end = context.WithCancel(context.Background())
+	if state == crashed {
+		e.end(errCrashed)
+	}
+	if state == killed || state == crashed {
+		e.end(nil)
+		e.life, e.end = context.WithCancelCause(context.Background())
 	}
 	e.state = state
 	close(e.changed)
@@ -119,7 +146,9 @@ func (e *Edge) awaitForwarding(life context.Context, harmless edgeState) error {
 }
 
 func (e *Edge) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) {
-	path := e.path
+	e.mu.Lock()
+	path, origins := e.path, e.origins
+	e.mu.Unlock()
 	path.Seed += uint64(e.dials.Add(1)) // or every flow would have the same jitter
 	select {
 	case <-time.After(2 * path.Delay):
@@ -129,27 +158,39 @@ func (e *Edge) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	if state == killed {
+	if state == killed || state == crashed {
 		return nil, syscall.ECONNREFUSED
 	}
 	near, far := pipe(from, e.addr, path)
-	go e.serve(life, far)
+	go e.serve(life, far, origins)
 	return near, nil
 }
 
-func (e *Edge) serve(life context.Context, client *Conn) {
+func (e *Edge) dialOrigin(life context.Context, origins []netip.AddrPort) (origin *Conn, err error) {
+	for _, addr := range origins {
+		ctx, cancel := context.WithTimeout(life, originTimeout)
+		origin, err = e.network.dial(ctx, e.addr.Addr(), addr)
+		cancel()
+		if err == nil {
+			break
+		}
+	}
+	return origin, err
+}
+
+func (e *Edge) serve(life context.Context, client *Conn, origins []netip.AddrPort) {
 	if e.awaitForwarding(life, muteDownward) != nil {
 		client.abort()
 		return
 	}
-	origin, err := e.network.dial(life, e.addr.Addr(), e.origin)
+	origin, err := e.dialOrigin(life, origins)
 	if err != nil {
 		client.abort()
 		return
 	}
 	abort := func() {
-		client.abort()
-		origin.abort()
+		reset := !errors.Is(context.Cause(life), errCrashed)
+		_, _ = client.shut(reset), origin.shut(reset)
 	}
 	defer context.AfterFunc(life, abort)()
 	var pumps sync.WaitGroup
@@ -166,7 +207,7 @@ func (e *Edge) serve(life context.Context, client *Conn) {
 }
 
 func (e *Edge) pump(life context.Context, dst, src *Conn, harmless edgeState) error {
-	buf := make([]byte, 16<<10)
+	buf := make([]byte, 2<<10) // most flows are only a handshake
 	for {
 		n, readErr := src.Read(buf)
 		if err := e.awaitForwarding(life, harmless); err != nil {
@@ -181,6 +222,9 @@ func (e *Edge) pump(life context.Context, dst, src *Conn, harmless edgeState) er
 		e.bytes.Add(int64(n))
 		if _, err := dst.Write(buf[:n]); err != nil {
 			return err
+		}
+		if n == len(buf) && n < 16<<10 {
+			buf = make([]byte, 2*n)
 		}
 	}
 }

@@ -37,6 +37,7 @@ type lane struct {
 	queued  int   // bytes in queue
 	written int64 // bytes ever queued
 	writing bool  // keeps concurrent writes whole
+	stalls  int   // while there are any, nothing crosses
 
 	busyUntil, lastArrival      time.Time
 	readDeadline, writeDeadline time.Time
@@ -67,6 +68,9 @@ func (l *lane) read(p []byte) (int, error) {
 			return 0, os.ErrDeadlineExceeded
 		case len(p) == 0:
 			return 0, nil
+		case l.stalls > 0:
+			l.wait(l.readDeadline)
+			continue
 		case l.readable():
 			return l.take(p), nil
 		case passed(l.resetAt):
@@ -120,12 +124,17 @@ func (l *lane) write(p []byte) (n int, cut time.Time, err error) {
 			return n, cut, net.ErrClosed
 		case passed(l.writeDeadline):
 			return n, cut, os.ErrDeadlineExceeded
+		case l.stalls > 0 && l.finAt.IsZero(): // no news of the reader arrives
 		case passed(l.resetAt):
 			return n, cut, syscall.ECONNRESET
 		case passed(l.refusedAt), !l.finAt.IsZero():
 			return n, cut, syscall.EPIPE
 		}
 		size := min(len(p)-n, l.room())
+		if size == 0 && n < len(p) && l.stalls > 0 {
+			l.wait(l.writeDeadline)
+			continue
+		}
 		if size == 0 && n < len(p) {
 			l.wait(l.writeDeadline, l.resetAt, l.refusedAt)
 			continue
@@ -212,6 +221,16 @@ func (l *lane) closeReader(noticed time.Time) {
 
 func (l *lane) reset(at time.Time) {
 	l.update(func() { l.resetAt = earliest(l.resetAt, at) })
+}
+
+func (l *lane) stall(on bool) {
+	l.update(func() {
+		if on {
+			l.stalls++
+		} else {
+			l.stalls--
+		}
+	})
 }
 
 // update makes a change and has every waiter look again.

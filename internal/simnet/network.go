@@ -16,7 +16,7 @@ const (
 	backlog = 1024
 )
 
-// Every DialContext comes from one of these.
+// A dial that is no [Process]'s comes from one of these.
 var (
 	clientV4 = netip.MustParseAddr("192.0.2.1")
 	clientV6 = netip.MustParseAddr("2001:db8:c::1")
@@ -30,6 +30,9 @@ type Network struct {
 	records   map[string][]netip.Addr
 	refuseDNS bool
 	portsUsed int
+	sockets   []*socket
+	cuts      map[cut]int
+	recut     chan struct{} // closed and replaced when cuts change
 }
 
 // server is whatever answers a dial.
@@ -38,7 +41,9 @@ type server interface {
 }
 
 // Listen listens on an "ip:port". Port 0 picks one.
-func (n *Network) Listen(addr string) (net.Listener, error) {
+func (n *Network) Listen(addr string) (net.Listener, error) { return n.listen(nil, addr) }
+
+func (n *Network) listen(owner *Process, addr string) (net.Listener, error) {
 	at, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Err: err}
@@ -46,7 +51,7 @@ func (n *Network) Listen(addr string) (net.Listener, error) {
 	if at.Port() == 0 {
 		at = n.ephemeral(at.Addr())
 	}
-	l := &listener{network: n, addr: at, pending: make(chan *Conn, backlog), closed: make(chan struct{})}
+	l := &listener{network: n, owner: owner, addr: at, pending: make(chan *Conn, backlog), closed: make(chan struct{})}
 	if !n.bind(at, l) {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Addr: l.Addr(), Err: syscall.EADDRINUSE}
 	}
@@ -56,6 +61,10 @@ func (n *Network) Listen(addr string) (net.Listener, error) {
 // DialContext connects to a "host:port", trying a name's addresses in order.
 // A dial to a listener takes no time, and neither does a refusal.
 func (n *Network) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	return n.dialName(ctx, nil, network, addr)
+}
+
+func (n *Network) dialName(ctx context.Context, owner *Process, network, addr string) (net.Conn, error) {
 	host, service, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
@@ -64,14 +73,20 @@ func (n *Network) DialContext(ctx context.Context, network, addr string) (net.Co
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 	}
+	if owner != nil && owner.dead.Load() {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: net.ErrClosed}
+	}
 	ips, err := n.LookupNetIP(ctx, "ip", host)
 	for _, ip := range ips {
 		from := clientV4
-		if ip.Is6() {
+		if owner != nil {
+			from = owner.ip
+		} else if ip.Is6() {
 			from = clientV6
 		}
 		var c *Conn
 		if c, err = n.dial(ctx, from, netip.AddrPortFrom(ip, uint16(port))); err == nil {
+			owner.adopt(c)
 			return c, nil
 		}
 	}
@@ -79,12 +94,10 @@ func (n *Network) DialContext(ctx context.Context, network, addr string) (net.Co
 }
 
 func (n *Network) dial(ctx context.Context, from netip.Addr, to netip.AddrPort) (*Conn, error) {
-	if err := ctx.Err(); err != nil {
+	s, err := n.awaitPath(ctx, from, to)
+	if err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
-	s := n.servers[to]
-	n.mu.Unlock()
 	if s == nil {
 		return nil, syscall.ECONNREFUSED
 	}
@@ -154,6 +167,7 @@ func (n *Network) bind(addr netip.AddrPort, s server) bool {
 
 type listener struct {
 	network *Network
+	owner   *Process // may be nil
 	addr    netip.AddrPort
 	pending chan *Conn
 	closed  chan struct{}
@@ -161,6 +175,7 @@ type listener struct {
 
 func (l *listener) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) {
 	near, far := pipe(from, l.addr, Options{})
+	l.owner.adopt(far)
 	select {
 	case l.pending <- far:
 	case <-l.closed:

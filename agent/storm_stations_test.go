@@ -1,0 +1,302 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/gateway"
+	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/monitor"
+	"github.com/holdfast/holdfast/internal/netwatch"
+	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/simdb"
+	"github.com/holdfast/holdfast/internal/simnet"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// A station is the host of an agent or a gateway: what outlasts its processes.
+type station struct {
+	name     string
+	index    int // among the gateways, or -1 for an agent
+	ip       netip.Addr
+	database *simdb.Server
+	skew     atomic.Int64 // of its wall clock, as a time.Duration
+
+	process    atomic.Pointer[process]
+	restarting atomic.Bool // guards dir and token
+	dir, token string
+
+	down    history // it was restarting, or asleep beyond the grace period
+	crashed history
+	adrift  history // it could not reach the database
+	parted  history // it could not reach some other gateway
+}
+
+// now returns the latest process, which may be dead.
+func (st *station) now() *process { return st.process.Load() }
+
+func (st *station) origin() netip.AddrPort { return netip.AddrPortFrom(st.ip, 7443) }
+
+// A process is one run of an agent or a gateway. Once dead it goes on running,
+// but reaches neither the network nor its database, and the ledger ignores it.
+type process struct {
+	*station
+	*simnet.Process
+	storm        *storm
+	db           *simdb.Client
+	dead, killed atomic.Bool
+
+	agent   *host
+	gateway *gateway.Gateway
+}
+
+func (p *process) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {
+	return p.storm.net.LookupNetIP(ctx, network, host)
+}
+
+func (p *process) OpenStore(ctx context.Context) (*store.Gateway, error) {
+	return p.storm.openStore(ctx, p.db)
+}
+
+func (p *process) AwaitNotices(ctx context.Context, heard func()) error {
+	if p.storm.deaf {
+		heard = func() {}
+	}
+	return p.db.AwaitNotices(ctx, heard)
+}
+
+func (s *storm) openStore(ctx context.Context, db *simdb.Client) (*store.Gateway, error) {
+	if s.shared {
+		return store.OpenShared(ctx, db.Pool())
+	}
+	return store.OpenGatewayOn(ctx, db.Pool())
+}
+
+func (s *storm) setUp() {
+	agents, edges, gateways := 2+s.r.IntN(3), 2+s.r.IntN(3), pick(s.r, []int{1, 2, 2, 3, 3})
+	if s.r.IntN(100) == 0 {
+		agents, edges, gateways = 30, 8, 5
+	}
+	s.net, s.database, s.shared, s.deaf = new(simnet.Network), simdb.New(s.t), gateways > 1, s.r.IntN(4) == 0
+	dir := s.install()
+	for i := range gateways {
+		st := &station{name: fmt.Sprint("gateway", i), index: i, ip: netip.AddrFrom4([4]byte{10, 9, 9, byte(1 + i)}), database: s.database}
+		st.dir = s.snapshot(dir)
+		s.gateways = append(s.gateways, st)
+	}
+	for i := range edges {
+		e := s.net.Edge(fmt.Sprintf("192.0.2.%d:443", 1+i), origin, s.path())
+		s.t.Cleanup(e.Kill)
+		s.edges = append(s.edges, e)
+		s.shuffleOrigins(e)
+		_, err := s.operator.AddEdge(s.t.Context(), store.Edge{Name: fmt.Sprint("edge", i), Addresses: []netip.AddrPort{e.Addr()}})
+		must(s.t, err)
+	}
+	s.publish(len(s.edges))
+	for i := range agents {
+		st := &station{name: fmt.Sprint("agent", i), index: -1, ip: netip.AddrFrom4([4]byte{203, 0, 113, byte(1 + i)}), database: simdb.New(s.t)}
+		token, err := s.operator.NewToken(s.t.Context(), installation.TokenSpec{Agent: st.name})
+		must(s.t, err)
+		st.dir, st.token = s.t.TempDir(), token.String()
+		s.agents = append(s.agents, st)
+	}
+
+	s.t.Cleanup(s.zombies.Wait)
+	for _, st := range append(s.gateways[:gateways:gateways], s.agents...) {
+		s.start(st)
+		s.t.Cleanup(func() { s.zombies.Go(st.now().close) })
+	}
+	for _, agent := range s.agents {
+		s.await(func() string {
+			if status := agent.now().agent.Status(); !status.Connected {
+				return fmt.Sprintf("%s has not connected: %+v", agent.name, status)
+			}
+			return ""
+		})
+	}
+}
+
+// install does what init does, and returns a directory that gateways can copy.
+func (s *storm) install() (dir string) {
+	dir = s.t.TempDir()
+	key, err := pki.LoadOrCreateKey(filepath.Join(dir, "ca.key"))
+	must(s.t, err)
+	ca, err := pki.NewCA(key)
+	must(s.t, err)
+	must(s.t, ca.WriteCertificate(filepath.Join(dir, "ca.crt")))
+	must(s.t, blockControlSocket(dir))
+	db, err := s.openStore(s.t.Context(), s.database.Client())
+	must(s.t, err)
+	must(s.t, db.Establish(s.t.Context(), map[string]string{"name": publicHost + ":443"}))
+	s.operator, err = installation.OpenOn(s.t.Context(), dir, db)
+	must(s.t, err)
+	s.t.Cleanup(func() { s.operator.Close() })
+	return dir
+}
+
+// snapshot returns a copy of a state directory, which may be in use.
+func (s *storm) snapshot(dir string) string {
+	copied := s.t.TempDir()
+	files, err := os.ReadDir(dir)
+	for _, f := range files {
+		if data, readErr := os.ReadFile(filepath.Join(dir, f.Name())); !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr, os.WriteFile(filepath.Join(copied, f.Name()), data, 0o600))
+		}
+	}
+	if err != nil {
+		s.fail("%v", err)
+	}
+	return copied
+}
+
+func (s *storm) start(st *station) {
+	p := &process{station: st, Process: s.net.Start(st.ip), storm: s, db: st.database.Client()}
+	p.db.SetSkew(time.Duration(st.skew.Load()))
+	start := p.startGateway
+	if st.index < 0 {
+		start = p.startAgent
+	}
+	if err := start(); err != nil {
+		s.fail("%s cannot start: %v", st.name, err)
+		return
+	}
+	st.process.Store(p)
+}
+
+func (p *process) logger() *slog.Logger {
+	if !*stormLogs {
+		return nil
+	}
+	return slog.New(slog.NewTextHandler(whileAlive{p, p.storm.t.Output()}, &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", p.name)
+}
+
+type whileAlive struct {
+	*process
+	out io.Writer
+}
+
+func (w whileAlive) Write(line []byte) (int, error) {
+	if w.dead.Load() {
+		return len(line), nil
+	}
+	return w.out.Write(line)
+}
+
+func (p *process) startAgent() error {
+	mail, err := store.OpenAgentMailOn(context.Background(), p.db.Pool())
+	if err != nil {
+		return err
+	}
+	p.agent = &host{events: make(chan netwatch.Event, 1)}
+	cfg := Config{Dir: p.dir, Token: p.token, Resolver: p, Dial: p.DialContext, Logger: p.logger()}
+	if p.agent.Agent, err = open(cfg, surroundings{watch: p.agent.watch, mail: mail}); err != nil {
+		return err
+	}
+	return p.equip(p.agent)
+}
+
+func (p *process) startGateway() (err error) {
+	cfg := gateway.Config{Dir: p.dir, Resolver: p, Dial: p.DialContext, Logger: p.logger(), Grace: stormGrace, ProbeInterval: time.Minute}
+	if p.storm.shared {
+		cfg.PeerListen = netip.AddrPortFrom(p.ip, 7444).String()
+	}
+	if p.gateway, err = gateway.Open(cfg); err != nil {
+		return err
+	}
+	ln, err := p.Listen(context.Background(), p.origin().String())
+	if err != nil {
+		return err
+	}
+	p.storm.zombies.Go(func() {
+		if err := p.gateway.Serve(monitor.Followed{Listener: ln, Followers: []monitor.Follower{p.lead}}); err != nil && !p.dead.Load() {
+			p.storm.fail("%s has stopped serving: %v", p.name, err)
+		}
+	})
+	return p.equip(p.gateway)
+}
+
+// An endpoint is an agent or a gateway.
+type endpoint interface {
+	Listen(service string) (net.Listener, error)
+	Handle(topic string, h holdfast.Handler, opts ...holdfast.HandlerOption) error
+	Send(context.Context, holdfast.Message) (string, error)
+	Fate(ctx context.Context, id string) (holdfast.Fate, error)
+	Close() error
+}
+
+func (p *process) endpoint() endpoint {
+	if p.agent != nil {
+		return p.agent
+	}
+	return p.gateway
+}
+
+func (p *process) equip(e endpoint) error {
+	ln, err := e.Listen("echo")
+	if err != nil {
+		return err
+	}
+	go p.serveEcho(ln)
+	return errors.Join(e.Handle(repeatable, p.handle), e.Handle(notRepeatable, p.handle, holdfast.NotRepeatable()))
+}
+
+func (p *process) close() { p.endpoint().Close() }
+
+// stop ends the process in good order.
+func (p *process) stop(drain bool) {
+	if drain && p.gateway != nil {
+		_ = p.gateway.Shutdown(context.Background()) // it fails only if that ends
+	}
+	p.close()
+	p.dead.Store(true)
+	p.Kill(false)
+}
+
+// kill ends the process at once. The next one starts from a copy of its directory,
+// so nothing that it writes later counts.
+func (p *process) kill(reset bool) {
+	p.killed.Store(true)
+	p.dead.Store(true)
+	p.crashed.begin()()
+	p.db.Cut()
+	p.Kill(reset)
+	p.dir = p.storm.snapshot(p.dir)
+	p.storm.zombies.Go(p.close)
+}
+
+// A history is the periods in which something was true.
+type history struct {
+	mu     sync.Mutex
+	open   int
+	latest time.Time // when one last ended
+}
+
+func (h *history) begin() (end func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.open++
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.open, h.latest = h.open-1, time.Now()
+	}
+}
+
+// since reports whether it has been true at t or later.
+func (h *history) since(t time.Time) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.open > 0 || !h.latest.Before(t)
+}

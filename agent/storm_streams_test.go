@@ -1,0 +1,154 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/bridge"
+	"github.com/holdfast/holdfast/internal/link"
+)
+
+// aftermath is how long a gateway may take to see that the database, or another
+// gateway, is back.
+const aftermath = 3 * time.Second
+
+// A script is what one stream sends, and how.
+type script struct {
+	data []byte
+	part int
+	gap  time.Duration
+}
+
+// newScript has up to 1<<bits bytes, in up to 20 parts.
+func newScript(r *rand.Rand, bits int, maxGap time.Duration) script {
+	data := make([]byte, 1+r.IntN(1<<r.IntN(bits+1)))
+	_, _ = rand.NewChaCha8([32]byte{byte(r.Uint32()), byte(r.Uint32())}).Read(data)
+	return script{data, 1 + len(data)/(1+r.IntN(20)), upTo(r, maxGap)}
+}
+
+// rest reports false if the traffic is to end.
+func rest(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// runStreams echoes data on one stream after another.
+func (s *storm) runStreams(ctx context.Context, r *rand.Rand, agent *station, upward bool) {
+	for rest(ctx, upTo(r, 4*time.Second)) {
+		from, began := agent, time.Now()
+		if !upward {
+			from = pick(r, s.gateways)
+		}
+		p, script := from.now(), newScript(r, pick(r, []int{12, 16, 16, 19}), pick(r, []time.Duration{time.Millisecond, time.Second, 2 * time.Second}))
+		if p.dead.Load() {
+			continue
+		}
+		on, err := s.stream(p, agent, script)
+		switch reason := holdfast.ReasonOf(err); {
+		case err == nil:
+			s.ledger.streams.Add(1)
+		case p.dead.Load():
+		case on == nil && !upward && (reason == holdfast.Offline || reason == holdfast.Busy && from.adrift.since(began.Add(-aftermath))):
+		case slices.Contains([]holdfast.Reason{"", holdfast.Protocol, holdfast.Copied}, reason) || !s.mayFail(from, agent, on, began):
+			s.fail("a stream that %s opened at %s with %s failed (%s): %v", from.name, clock(began), agent.name, reason, err)
+		default:
+			s.ledger.excused.Add(1)
+		}
+	}
+}
+
+// mayFail reports whether anything has happened that a stream need not survive.
+// The death of a gateway that only relays is no such thing.
+func (s *storm) mayFail(from, agent *station, on *link.Link, began time.Time) bool {
+	owners, lately := s.gateways, began.Add(-aftermath)
+	if owner := s.ledger.owner(on); owner != nil {
+		owners = []*station{owner}
+	}
+	return agent.down.since(began) || from.down.since(began) || slices.ContainsFunc(owners, func(owner *station) bool {
+		crosses := from != agent && from != owner
+		// Without the database it is expelled, and then only a channel vouches for it.
+		forgotten := owner.adrift.since(lately) && (owner.parted.since(lately) ||
+			slices.ContainsFunc(s.gateways, func(g *station) bool { return g.down.since(began.Add(-roundLength)) }))
+		return owner.down.since(began) || forgotten || crosses && (owner.parted.since(lately) || from.parted.since(lately))
+	})
+}
+
+// stream returns the agent's link, if the stream was opened. Whatever happens, it
+// must give no wrong byte, and no EOF before the last.
+func (s *storm) stream(from *process, agent *station, script script) (on *link.Link, err error) {
+	ctx, cancel := context.WithTimeout(s.t.Context(), stuck)
+	defer cancel()
+	var conn net.Conn
+	if from.agent != nil {
+		conn, err = from.agent.Dial(ctx, "echo")
+	} else {
+		conn, err = from.gateway.Dial(ctx, agent.name, "echo")
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("it was stuck: %v", err) //nolint:errorlint // no Reason excuses that
+	} else if err != nil {
+		return nil, err
+	}
+	view, _ := agent.now().agent.look()
+	if on = view.link; on == nil {
+		on = new(link.Link) // its agent has restarted already
+	}
+
+	_ = conn.SetDeadline(time.Now().Add(stuck))
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer cancel()
+	defer conn.Close()
+	writer.Go(func() { // the read fails if a write does
+		for part := range slices.Chunk(script.data, script.part) {
+			_, _ = conn.Write(part)
+			rest(ctx, script.gap)
+		}
+		_ = conn.(interface{ CloseWrite() error }).CloseWrite()
+	})
+
+	var server [1]byte
+	if _, err = io.ReadFull(conn, server[:]); errors.Is(err, io.EOF) && !from.dead.Load() {
+		s.fail("a stream from %s with %s gave EOF at once", from.name, agent.name)
+	}
+	if err != nil {
+		return on, err
+	}
+	if from.agent != nil {
+		s.ledger.owners.Store(on, s.gateways[server[0]])
+	}
+	got, err := io.ReadAll(conn)
+	if right := bytes.HasPrefix(script.data, got); !right || err == nil && len(got) < len(script.data) {
+		s.fail("a stream from %s with %s gave %d bytes of %d (right so far: %v), and then %v", from.name, agent.name, len(got), len(script.data), right, err)
+	}
+	return on, err
+}
+
+// serveEcho first says which gateway it is. It ends a stream in good order only
+// after an EOF, so a false one here reaches the other end.
+func (p *process) serveEcho(ln net.Listener) {
+	for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
+		go func() {
+			defer conn.Close()
+			_, err := conn.Write([]byte{byte(p.index)})
+			if err == nil {
+				_, err = io.Copy(conn, conn)
+			}
+			if err != nil {
+				bridge.Of(conn).Abort(err)
+			}
+		}()
+	}
+}

@@ -1,0 +1,33 @@
+package cluster
+
+import (
+	"context"
+	"net"
+
+	"github.com/holdfast/holdfast/internal/sock"
+	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/store/postgres"
+)
+
+// A Machine is how a member reaches the others, and hears from the database.
+type Machine interface {
+	Listen(ctx context.Context, addr string) (net.Listener, error)
+	DialContext(ctx context.Context, network, addr string) (net.Conn, error)
+	// AwaitNotices calls heard at once and then whenever there are new notices,
+	// until ctx ends or that fails.
+	AwaitNotices(ctx context.Context, heard func()) error
+}
+
+// realMachine has the system's sockets and a PostgreSQL server.
+type realMachine struct {
+	net.Dialer
+	db *store.Gateway
+}
+
+func (*realMachine) Listen(ctx context.Context, addr string) (net.Listener, error) {
+	return sock.Listen(ctx, addr)
+}
+
+func (m *realMachine) AwaitNotices(ctx context.Context, heard func()) error {
+	return postgres.Listen(ctx, m.db.DB.DB, store.NoticeChannel, heard)
+}

@@ -1,0 +1,151 @@
+package simdb
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"io"
+
+	"modernc.org/sqlite"
+)
+
+type connector struct{ client *Client }
+
+func (c connector) Connect(context.Context) (driver.Conn, error) { return &conn{Client: c.client}, nil }
+func (connector) Driver() driver.Driver                          { return new(sqlite.Driver) }
+
+// A conn is also its own transaction.
+type conn struct {
+	*Client
+	inTransaction bool
+}
+
+func (*conn) Close() error { return nil }
+
+func (c *conn) Prepare(query string) (driver.Stmt, error) { return deferred{c, query}, nil }
+
+// CheckNamedValue lets arrays through.
+func (*conn) CheckNamedValue(v *driver.NamedValue) error {
+	switch v.Value.(type) {
+	case []string, []int64:
+		return nil
+	}
+	return driver.ErrSkip
+}
+
+func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
+
+func (c *conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) {
+	if err := c.reach(); err != nil {
+		return nil, err
+	}
+	c.server.turn <- struct{}{}
+	c.inTransaction = true
+	c.server.exec("BEGIN")
+	return c, nil
+}
+
+func (c *conn) Commit() error {
+	armed := c.trap.Swap(nil)
+	spring := func(after bool) {
+		if armed != nil && armed.spring != nil && armed.after == after {
+			armed.spring()
+		}
+	}
+	if spring(false); c.reach() != nil {
+		return errors.Join(errAway, c.Rollback())
+	}
+	c.server.exec("COMMIT")
+	c.server.ring()
+	spring(true)
+	c.endTransaction()
+	return c.reach()
+}
+
+func (c *conn) Rollback() error {
+	c.server.exec("ROLLBACK")
+	c.endTransaction()
+	return nil
+}
+
+func (c *conn) endTransaction() {
+	c.inTransaction, c.server.process = false, ""
+	<-c.server.turn
+}
+
+func (c *conn) ExecContext(_ context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	result, err := c.run(false, query, valuesOf(args))
+	return driver.RowsAffected(result.affected), err
+}
+
+func (c *conn) QueryContext(_ context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	result, err := c.run(true, query, valuesOf(args))
+	return &result, err
+}
+
+func valuesOf(named []driver.NamedValue) []driver.Value {
+	args := make([]driver.Value, len(named))
+	for i, arg := range named {
+		args[i] = arg.Value
+	}
+	return args
+}
+
+func (c *conn) run(wantRows bool, query string, args []driver.Value) (result table, _ error) {
+	if !c.inTransaction {
+		c.server.turn <- struct{}{}
+		defer func() { <-c.server.turn }()
+	}
+	if err := c.reach(); err != nil {
+		return result, err
+	}
+	skew := c.skew.Load()
+	for i, arg := range args {
+		args[i] = shift(arg, skew)
+	}
+	result = c.server.interpret(wantRows, query, args)
+	for _, row := range result.rows {
+		for i, v := range row {
+			row[i] = shift(v, -skew)
+		}
+	}
+	return result, nil
+}
+
+// deferred leaves it to the server to prepare a statement.
+type deferred struct {
+	conn  *conn
+	query string
+}
+
+func (deferred) Close() error  { return nil }
+func (deferred) NumInput() int { return -1 }
+
+func (d deferred) Exec(args []driver.Value) (driver.Result, error) {
+	result, err := d.conn.run(false, d.query, args)
+	return driver.RowsAffected(result.affected), err
+}
+
+func (d deferred) Query(args []driver.Value) (driver.Rows, error) {
+	result, err := d.conn.run(true, d.query, args)
+	return &result, err
+}
+
+// A table is the whole result of a statement, so that a reader holds nobody up.
+type table struct {
+	columns  []string
+	rows     [][]driver.Value
+	affected int64
+}
+
+func (t *table) Columns() []string { return t.columns }
+func (*table) Close() error        { return nil }
+
+func (t *table) Next(dest []driver.Value) error {
+	if len(t.rows) == 0 {
+		return io.EOF
+	}
+	copy(dest, t.rows[0])
+	t.rows = t.rows[1:]
+	return nil
+}
