@@ -32,7 +32,7 @@ var groups = [][]string{
 	{
 		".", "internal/clienthello", "internal/pace", "internal/proxyproto", "internal/rank",
 		"internal/verdict", "internal/wire",
-		"internal/atomicfile", "internal/logs", "internal/names", "internal/sock", "internal/textfile",
+		"internal/accept", "internal/atomicfile", "internal/logs", "internal/names", "internal/sock", "internal/textfile",
 		"internal/fault", "internal/option", "internal/version", "internal/wake",
 		"internal/rig", "internal/simdb", "internal/simnet", "internal/testenv",
 	},

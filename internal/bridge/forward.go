@@ -8,14 +8,11 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/accept"
 )
 
-const (
-	// openTimeout bounds the wait of a local client while no stream can be had.
-	openTimeout = 30 * time.Second
-	// acceptPause keeps a listener that is out of descriptors from spinning.
-	acceptPause = 100 * time.Millisecond
-)
+// openTimeout bounds the wait of a local client while no stream can be had.
+const openTimeout = 30 * time.Second
 
 // Forward joins each connection of ln to one from open, and resets the
 // connection if open fails. When ctx ends it closes ln, gives the bridges a
@@ -23,17 +20,9 @@ const (
 func Forward(ctx context.Context, ln net.Listener, log *slog.Logger, open func(context.Context) (net.Conn, error)) {
 	var bridges sync.WaitGroup
 	defer bridges.Wait()
-	defer ln.Close()
-	defer context.AfterFunc(ctx, func() { ln.Close() })()
-	for ctx.Err() == nil {
-		conn, err := ln.Accept()
-		if err == nil {
-			bridges.Go(func() { forward(ctx, Of(conn), log, open) })
-		} else if ctx.Err() == nil {
-			log.Warn("cannot accept a local connection", "error", err)
-			time.Sleep(acceptPause)
-		}
-	}
+	accept.Loop(ctx, ln, log, func(conn net.Conn) {
+		bridges.Go(func() { forward(ctx, Of(conn), log, open) })
+	})
 }
 
 func forward(ctx context.Context, local End, log *slog.Logger, open func(context.Context) (net.Conn, error)) {

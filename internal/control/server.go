@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -11,15 +12,12 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/accept"
 	"github.com/holdfast/holdfast/internal/link"
 )
 
-const (
-	// acceptPause keeps a daemon that is out of descriptors from spinning.
-	acceptPause = 100 * time.Millisecond
-	// drainTime lets the last replies out when the daemon stops.
-	drainTime = 500 * time.Millisecond
-)
+// drainTime lets the last replies out when the daemon stops.
+const drainTime = 500 * time.Millisecond
 
 // A Server is the daemon's end of the socket. Register its handlers, then call
 // Listen.
@@ -76,22 +74,11 @@ func (s *Server) Listen(dir string) error {
 	if err != nil {
 		return fmt.Errorf("open the control socket: %w", err)
 	}
-	context.AfterFunc(s.ctx, func() { ln.Close() })
 	s.tasks.Go(func() {
-		s.acceptLoop(ln)
+		accept.Loop(s.ctx, ln, slog.New(slog.DiscardHandler), s.Serve)
 		os.Remove(filepath.Join(dir, socketDir, socketName))
 	})
 	return nil
-}
-
-func (s *Server) acceptLoop(ln net.Listener) {
-	for s.ctx.Err() == nil {
-		if conn, err := ln.Accept(); err == nil {
-			s.Serve(conn)
-		} else if s.ctx.Err() == nil {
-			time.Sleep(acceptPause)
-		}
-	}
 }
 
 // Serve takes calls in the background from a connection that the caller has

@@ -100,7 +100,7 @@ func (c *agentCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	if admin != nil {
 		log.Info("admin listening", "addr", admin.Addr())
-		beside.Go(func() { serveAdmin(ctx, admin, a.Status) })
+		beside.Go(func() { serveAdmin(ctx, admin, log, a.Status) })
 	}
 	env.Ready(ctx, func() { a.Status() })
 
