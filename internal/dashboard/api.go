@@ -4,12 +4,11 @@ import (
 	_ "embed" // for the description
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 
-	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/monitor"
 )
 
@@ -57,10 +56,10 @@ func decode[T any](r *http.Request, example string) (body T, err error) {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
-		return body, invalid("the body must be JSON like %s: %v", example, err)
+		return body, fault.Invalid("the body must be JSON like %s: %v", example, err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return body, invalid("the body must be JSON like %s, with nothing after it", example)
+		return body, fault.Invalid("the body must be JSON like %s, with nothing after it", example)
 	}
 	return body, nil
 }
@@ -83,7 +82,7 @@ func (d *dashboard) patchEdge(r *http.Request) (monitor.Edge, error) {
 		return monitor.Edge{}, err
 	}
 	if body.Verifier == nil {
-		return monitor.Edge{}, invalid(`the body must set "verifier" to true or false`)
+		return monitor.Edge{}, fault.Invalid(`the body must set "verifier" to true or false`)
 	}
 	return d.edgeAfter(r, d.setVerifier(r, *body.Verifier))
 }
@@ -135,7 +134,7 @@ func (d *dashboard) getRoute(r *http.Request) (monitor.Route, error) {
 			return route, nil
 		}
 	}
-	return monitor.Route{}, &holdfast.Error{Reason: unknownRoute, Detail: fmt.Sprintf("no edge serves a route named %.255q", r.PathValue("route"))}
+	return monitor.Route{}, fault.New(unknownRoute, "no edge serves a route named %.255q", r.PathValue("route"))
 }
 
 func (d *dashboard) getAgents(r *http.Request) (listing, error) {

@@ -9,7 +9,6 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -72,10 +71,6 @@ func Mount(server Server, cfg Config) {
 	}
 	d.mountAPI(server)
 	d.mountPages(server)
-}
-
-func invalid(format string, args ...any) error {
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf(format, args...)}
 }
 
 // Reasons that only the API gives.

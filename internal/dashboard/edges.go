@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -20,7 +20,7 @@ func edgeOf(s *monitor.Snapshot, name string) (monitor.Edge, error) {
 }
 
 func noEdge(name string) error {
-	return &holdfast.Error{Reason: unknownEdge, Detail: fmt.Sprintf("no edge named %.64q is registered", name)}
+	return fault.New(unknownEdge, "no edge named %.64q is registered", name)
 }
 
 // The controls act on the edge in a request's path, for a form and the API alike.
@@ -33,7 +33,7 @@ func (d *dashboard) setVerifier(r *http.Request, verifier bool) error {
 func (d *dashboard) drain(r *http.Request, over string) error {
 	period, err := time.ParseDuration(over)
 	if err != nil || period < 0 {
-		return invalid("the drain's period is %.32q, and must be a duration like 30s or 5m", over)
+		return fault.Invalid("the drain's period is %.32q, and must be a duration like 30s or 5m", over)
 	}
 	return d.changed(r, "drain over "+period.String(), d.gateway.Drain(r.Context(), r.PathValue("edge"), period))
 }

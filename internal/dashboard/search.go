@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/monitor"
 )
 
@@ -35,19 +36,19 @@ func parseQuery(raw string) (q query, err error) {
 	q.Limit = defaultLimit
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return q, invalid("the query is malformed: %v", err)
+		return q, fault.Invalid("the query is malformed: %v", err)
 	}
 	for name, given := range values {
 		switch value := given[0]; {
 		case len(given) > 1:
-			err = invalid("the parameter %.32q is given twice", name)
+			err = fault.Invalid("the parameter %.32q is given twice", name)
 		case name == "q":
 			if q.Text = value; len(value) > maxSearch {
-				err = invalid("the search is longer than %d bytes", maxSearch)
+				err = fault.Invalid("the search is longer than %d bytes", maxSearch)
 			}
 		case name == "state":
 			if q.State = value; !slices.Contains([]string{"", online, offline, revoked}, value) {
-				err = invalid("the state %.32q is none of online, offline and revoked", value)
+				err = fault.Invalid("the state %.32q is none of online, offline and revoked", value)
 			}
 		case name == "edge":
 			q.Edge = value
@@ -56,7 +57,7 @@ func parseQuery(raw string) (q query, err error) {
 		case name == "limit":
 			q.Limit, err = number(name, value, 1, maxLimit)
 		default:
-			err = invalid("the parameter %.32q is none of q, state, edge, offset and limit", name)
+			err = fault.Invalid("the parameter %.32q is none of q, state, edge, offset and limit", name)
 		}
 		if err != nil {
 			return q, err
@@ -68,7 +69,7 @@ func parseQuery(raw string) (q query, err error) {
 func number(name, text string, least, most int) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < least || n > most {
-		return 0, invalid("the %s is %.32q, and must be a number from %d to %d", name, text, least, most)
+		return 0, fault.Invalid("the %s is %.32q, and must be a number from %d to %d", name, text, least, most)
 	}
 	return n, nil
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 )
@@ -65,7 +66,7 @@ func (c Credentials) TLS() tls.Certificate {
 // Unrenamed says that their key is still in NextKeyFile.
 func Load(dir string) (creds Credentials, unrenamed bool, err error) {
 	if _, err := os.Stat(filepath.Join(dir, "ca.key")); err == nil {
-		return creds, false, &holdfast.Error{Reason: holdfast.Invalid, Detail: dir + " is a gateway's directory; an agent needs one of its own"}
+		return creds, false, fault.Invalid("%s is a gateway's directory; an agent needs one of its own", dir)
 	}
 	path := filepath.Join(dir, RecordFile)
 	text, err := os.ReadFile(path)
@@ -91,10 +92,7 @@ func Load(dir string) (creds Credentials, unrenamed bool, err error) {
 		return creds, false, err
 	}
 	if !key.PublicKey.Equal(cert.PublicKey) {
-		return creds, false, &holdfast.Error{
-			Reason: holdfast.WrongKey,
-			Detail: fmt.Sprintf("%s is not the key with which %q enrolled", filepath.Join(dir, KeyFile), creds.Agent),
-		}
+		return creds, false, fault.New(holdfast.WrongKey, "%s is not the key with which %q enrolled", filepath.Join(dir, KeyFile), creds.Agent)
 	}
 	creds.Key = key
 	return creds, false, nil

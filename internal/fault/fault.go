@@ -7,7 +7,10 @@ import (
 	"github.com/holdfast/holdfast"
 )
 
-// Invalid describes a malformed name, argument or setting.
-func Invalid(format string, args ...any) error {
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf(format, args...)}
+// New returns an error that has the given Reason.
+func New(reason holdfast.Reason, format string, args ...any) error {
+	return &holdfast.Error{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
+
+// Invalid describes a malformed name, argument or setting.
+func Invalid(format string, args ...any) error { return New(holdfast.Invalid, format, args...) }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
@@ -31,13 +31,13 @@ func (in *Installation) Identify(chain []*x509.Certificate) (pki.Identity, error
 // pinned, so that restoring a backup locks nobody out. An earlier one never is.
 func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certificate) (store.Agent, error) {
 	if len(chain) == 0 {
-		return store.Agent{}, refuse(holdfast.UnknownAgent, "the client sent no certificate")
+		return store.Agent{}, fault.New(holdfast.UnknownAgent, "the client sent no certificate")
 	}
 	// The signature comes first, so that strangers learn nothing of who is enrolled.
 	a := in.authority.Load()
 	id, ca, err := a.lineage.VerifyAgent(chain)
 	if err != nil {
-		return store.Agent{}, refuse(holdfast.UnknownAgent, err.Error())
+		return store.Agent{}, fault.New(holdfast.UnknownAgent, "%v", err)
 	}
 	key, err := pki.Fingerprint(chain[0].PublicKey)
 	if err != nil {
@@ -65,7 +65,7 @@ func (in *Installation) Authenticate(ctx context.Context, chain []*x509.Certific
 		if sameEnrolment && time.Since(agent.Renewed) > renewalOverlap {
 			_ = in.FlagCopy(ctx, agent, "a key from before its last renewal was presented") // the refusal matters more
 		}
-		return store.Agent{}, refuse(holdfast.WrongKey, fmt.Sprintf("this is not the key that is pinned for agent %q; another has replaced it", agent.Name))
+		return store.Agent{}, fault.New(holdfast.WrongKey, "this is not the key that is pinned for agent %q; another has replaced it", agent.Name)
 	}
 	return agent, nil
 }
@@ -87,7 +87,7 @@ func (in *Installation) FlagCopy(ctx context.Context, agent store.Agent, evidenc
 }
 
 func revoked(agent store.Agent) error {
-	return refuse(holdfast.Revoked, fmt.Sprintf("agent %q was revoked at %s", agent.Name, agent.Revoked.Format(time.RFC3339)))
+	return fault.New(holdfast.Revoked, "agent %q was revoked at %s", agent.Name, agent.Revoked.Format(time.RFC3339))
 }
 
 // Agent returns the agent of that name, revoked or not, or refuses with
@@ -95,7 +95,7 @@ func revoked(agent store.Agent) error {
 func (in *Installation) Agent(ctx context.Context, name string) (store.Agent, error) {
 	agent, err := in.db.Agent(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
-		return agent, refuse(holdfast.UnknownAgent, fmt.Sprintf("no agent named %.64q is enrolled", name))
+		return agent, fault.New(holdfast.UnknownAgent, "no agent named %.64q is enrolled", name)
 	}
 	return agent, err
 }

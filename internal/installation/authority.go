@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
@@ -95,7 +96,7 @@ func (in *Installation) RotateCA(ctx context.Context) (pin.Pin, error) {
 		return pin.Pin{}, err
 	}
 	if len(a.lineage) >= pki.MaxCAs {
-		return pin.Pin{}, refuse(holdfast.Quota, fmt.Sprintf("%d CAs are in service, which is the limit", len(a.lineage)))
+		return pin.Pin{}, fault.New(holdfast.Quota, "%d CAs are in service, which is the limit", len(a.lineage))
 	}
 	ca, err := a.lineage[0].Succeed()
 	if err != nil {

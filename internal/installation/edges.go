@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -41,10 +41,10 @@ func (in *Installation) CompleteEdge(e store.Edge) (store.Edge, error) {
 	}
 	e.ProxyHeader = cmp.Or(e.ProxyHeader, store.ProxyOptional)
 	if !slices.Contains([]store.ProxyHeader{store.ProxyOptional, store.ProxyRequired, store.ProxyOff}, e.ProxyHeader) {
-		return e, refuse(holdfast.Invalid, fmt.Sprintf("PROXY header mode %q is not optional, required or off", e.ProxyHeader))
+		return e, fault.Invalid("PROXY header mode %q is not optional, required or off", e.ProxyHeader)
 	}
 	if len(e.Addresses) == 0 {
-		return e, refuse(holdfast.Invalid, "an edge needs a public address")
+		return e, fault.Invalid("an edge needs a public address")
 	}
 	if len(e.Sources) == 0 {
 		e.Sources = make([]netip.Addr, len(e.Addresses))
@@ -76,9 +76,9 @@ func (in *Installation) edgeAddress(address netip.AddrPort) (netip.AddrPort, err
 	case err != nil:
 		return address, err
 	case address.Port() == 0:
-		return address, refuse(holdfast.Invalid, fmt.Sprintf("address %q needs a port from 1 to 65535", address))
+		return address, fault.Invalid("address %q needs a port from 1 to 65535", address)
 	case address.String() == in.settings.Origin:
-		return address, refuse(holdfast.Invalid, fmt.Sprintf("address %q is the gateway's own, not an edge's", address))
+		return address, fault.Invalid("address %q is the gateway's own, not an edge's", address)
 	}
 	return address, nil
 }
@@ -132,7 +132,7 @@ func (in *Installation) ChangeEdge(ctx context.Context, name string, change func
 // monitor knows of more edges that are the last, and should be asked first.
 func (in *Installation) Drain(ctx context.Context, name string, over time.Duration) (store.Drain, error) {
 	if over < 0 || over > maxDrain {
-		return store.Drain{}, refuse(holdfast.Invalid, fmt.Sprintf("a drain takes from 0s to %v, not %v", maxDrain, over))
+		return store.Drain{}, fault.Invalid("a drain takes from 0s to %v, not %v", maxDrain, over)
 	}
 	now := time.Now()
 	d := store.Drain{From: now, Until: now.Add(over)}

@@ -6,10 +6,10 @@ import (
 	"crypto"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
@@ -35,13 +35,13 @@ func (in *Installation) Enrol(ctx context.Context, secret []byte, key crypto.Pub
 	}
 	token, err := in.db.Token(ctx, hashSecret(secret))
 	if errors.Is(err, store.ErrNotFound) {
-		return Enrolment{}, refuse(holdfast.BadToken, "this gateway does not know the token")
+		return Enrolment{}, fault.New(holdfast.BadToken, "this gateway does not know the token")
 	} else if err != nil {
 		return Enrolment{}, err
 	}
 	name := cmp.Or(token.Agent, proposed)
 	if err := names.Agent(name); err != nil {
-		return Enrolment{}, refuse(holdfast.BadToken, "the token is a fleet's, so the agent must propose a name: "+err.Error())
+		return Enrolment{}, fault.New(holdfast.BadToken, "the token is a fleet's, so the agent must propose a name: %v", err)
 	}
 	a, err := in.reload(ctx)
 	if err != nil {
@@ -81,15 +81,15 @@ func (in *Installation) Enrol(ctx context.Context, secret []byte, key crypto.Pub
 func refusalOf(token store.Token, name, key string, now time.Time) error {
 	switch {
 	case token.Usable(now):
-		return refuse(holdfast.NameTaken, fmt.Sprintf("the name %q is enrolled, revoked or reserved, so a fleet's token cannot take it", name))
+		return fault.New(holdfast.NameTaken, "the name %q is enrolled, revoked or reserved, so a fleet's token cannot take it", name)
 	case !token.Cancelled.IsZero():
-		return refuse(holdfast.TokenExpired, "the token was revoked, or a newer one for the same agent was used")
+		return fault.New(holdfast.TokenExpired, "the token was revoked, or a newer one for the same agent was used")
 	case token.Used < token.Uses:
-		return refuse(holdfast.TokenExpired, "the token expired at "+token.Expires.Format(time.RFC3339))
+		return fault.New(holdfast.TokenExpired, "the token expired at %s", token.Expires.Format(time.RFC3339))
 	case token.Agent == "":
-		return refuse(holdfast.TokenUsed, fmt.Sprintf("the token has no use left, of the %d that it had", token.Uses))
+		return fault.New(holdfast.TokenUsed, "the token has no use left, of the %d that it had", token.Uses)
 	case token.UsedKey != key:
-		return refuse(holdfast.TokenUsed, "the token was already used to enrol another key")
+		return fault.New(holdfast.TokenUsed, "the token was already used to enrol another key")
 	}
-	return refuse(holdfast.TokenUsed, "the token was already used, and the agent's key has been replaced since")
+	return fault.New(holdfast.TokenUsed, "the token was already used, and the agent's key has been replaced since")
 }

@@ -16,7 +16,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/statedir"
@@ -218,7 +218,7 @@ func readSettings(ctx context.Context, dir string, db *store.Gateway) (Settings,
 // checkLayout explains why dir has no gateway's database, if it has none.
 func checkLayout(dir string) error {
 	if dir == "" {
-		return refuse(holdfast.Invalid, "no state directory was given")
+		return fault.Invalid("no state directory was given")
 	}
 	switch info, err := os.Stat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -255,7 +255,3 @@ func (in *Installation) Origin() string { return in.settings.Origin }
 
 // Store returns the database, which stays open until Close.
 func (in *Installation) Store() *store.Gateway { return in.db }
-
-func refuse(reason holdfast.Reason, detail string) error {
-	return &holdfast.Error{Reason: reason, Detail: detail}
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
@@ -44,11 +45,11 @@ func (in *Installation) Renew(ctx context.Context, name string, chain []*x509.Ce
 		return Credentials{}, err
 	}
 	if len(chain) == 0 || chain[0].Subject.CommonName != name {
-		return Credentials{}, refuse(holdfast.WrongKey, "the certificate to renew is not this agent's")
+		return Credentials{}, fault.New(holdfast.WrongKey, "the certificate to renew is not this agent's")
 	}
 	next, err := pki.CheckHandover(chain[0].PublicKey, key, signature)
 	if err != nil {
-		return Credentials{}, refuse(holdfast.WrongKey, err.Error())
+		return Credentials{}, fault.New(holdfast.WrongKey, "%v", err)
 	}
 	if _, err := pki.Fingerprint(next); err != nil {
 		return Credentials{}, err

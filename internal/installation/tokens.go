@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/store"
@@ -45,11 +46,11 @@ func (spec TokenSpec) check() error {
 	}
 	switch {
 	case spec.TTL < 0:
-		return refuse(holdfast.Invalid, "a token's lifetime must be positive")
+		return fault.Invalid("a token's lifetime must be positive")
 	case spec.Uses < 0:
-		return refuse(holdfast.Invalid, "a token's number of uses must be positive")
+		return fault.Invalid("a token's number of uses must be positive")
 	case spec.Uses > 0 && spec.Agent != "":
-		return refuse(holdfast.Invalid, "a token is either for one named agent or for a number of uses, not both")
+		return fault.Invalid("a token is either for one named agent or for a number of uses, not both")
 	}
 	return nil
 }
@@ -98,7 +99,7 @@ func (in *Installation) RevokeToken(ctx context.Context, text string) (store.Tok
 	}
 	token, err := in.db.CancelToken(ctx, id, time.Now())
 	if errors.Is(err, store.ErrNotFound) {
-		return token, refuse(holdfast.BadToken, fmt.Sprintf("no token has the ID %.16q", id))
+		return token, fault.New(holdfast.BadToken, "no token has the ID %.16q", id)
 	}
 	return token, err
 }

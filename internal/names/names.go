@@ -10,7 +10,7 @@ package names
 import (
 	"fmt"
 
-	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 // MaxLength is the length of the longest name: that of a DNS label, which also
@@ -64,5 +64,5 @@ func invalid(what, s, problem string) error {
 	if len(s) > MaxLength {
 		s = s[:MaxLength] + "..."
 	}
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("%s %q %s", what, s, problem)}
+	return fault.Invalid("%s %q %s", what, s, problem)
 }

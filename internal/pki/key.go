@@ -15,8 +15,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/atomicfile"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/textfile"
 )
@@ -73,7 +73,7 @@ func LoadOrCreateKey(path string) (*ecdsa.PrivateKey, error) {
 // any kind of key but P-256 with the Reason Invalid.
 func Fingerprint(key crypto.PublicKey) (string, error) {
 	if k, ok := key.(*ecdsa.PublicKey); !ok || k.Curve != elliptic.P256() {
-		return "", &holdfast.Error{Reason: holdfast.Invalid, Detail: "an agent's key must be ECDSA on P-256"}
+		return "", fault.Invalid("an agent's key must be ECDSA on P-256")
 	}
 	der, err := x509.MarshalPKIXPublicKey(key)
 	if err != nil {

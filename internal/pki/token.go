@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/textfile"
@@ -69,32 +70,32 @@ func (t Token) LogValue() slog.Value { return slog.StringValue("token for " + t.
 // difference. Its errors have the Reason BadToken and never quote the text.
 func ParseToken(text string) (Token, error) {
 	if len(text) > MaxTokenText {
-		return Token{}, badToken("this is far too long to be a token")
+		return Token{}, fault.New(holdfast.BadToken, "this is far too long to be a token")
 	}
 	text = tidy(text)
 	if text == "" {
-		return Token{}, badToken("the token is empty")
+		return Token{}, fault.New(holdfast.BadToken, "the token is empty")
 	}
 	if !strings.HasPrefix(text, tokenFamily) {
-		return Token{}, badToken("this is not a whole Holdfast token, which starts with " + tokenPrefix)
+		return Token{}, fault.New(holdfast.BadToken, "this is not a whole Holdfast token, which starts with %s", tokenPrefix)
 	}
 	end := len(text) - checksumDigits
 	if end < len(tokenPrefix) || text[end:] != checksum(text[:end]) {
-		return Token{}, badToken("the token is cut short or mistyped; copy it again")
+		return Token{}, fault.New(holdfast.BadToken, "the token is cut short or mistyped; copy it again")
 	}
 	body, ok := strings.CutPrefix(text[:end], tokenPrefix)
 	if !ok {
-		return Token{}, badToken("the token is from a newer Holdfast; upgrade this program")
+		return Token{}, fault.New(holdfast.BadToken, "the token is from a newer Holdfast; upgrade this program")
 	}
 
 	const secretAt, nameAt = len(pin.Pin{}), len(pin.Pin{}) + SecretSize
 	payload, err := tokenEncoding().DecodeString(strings.ToUpper(body))
 	if err != nil || len(payload) < nameAt {
-		return Token{}, badToken("the token is malformed")
+		return Token{}, fault.New(holdfast.BadToken, "the token is malformed")
 	}
 	name, err := names.HostPort(string(payload[nameAt:]))
 	if err != nil {
-		return Token{}, badToken("the token holds no valid public name")
+		return Token{}, fault.New(holdfast.BadToken, "the token holds no valid public name")
 	}
 	return Token{Name: name, Pin: pin.Pin(payload), Secret: payload[secretAt:nameAt:nameAt]}, nil
 }
@@ -114,8 +115,4 @@ func tokenEncoding() *base32.Encoding { return base32.StdEncoding.WithPadding(ba
 
 func checksum(text string) string {
 	return fmt.Sprintf("%0*x", checksumDigits, crc32.ChecksumIEEE([]byte(text)))
-}
-
-func badToken(detail string) error {
-	return &holdfast.Error{Reason: holdfast.BadToken, Detail: detail}
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 // Off is the setting that ignores the environment and uses no proxy.
@@ -53,7 +54,7 @@ func Parse(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	// An unescaped / ? or # in a password ends the host early.
 	if err != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
-		return nil, invalid("want [scheme://][user:password@]host[:port], with punctuation in the user and password percent-encoded")
+		return nil, fault.Invalid("bad proxy URL: want [scheme://][user:password@]host[:port], with punctuation in the user and password percent-encoded")
 	}
 	return u, Check(u)
 }
@@ -61,16 +62,12 @@ func Parse(text string) (*url.URL, error) {
 // Check reports whether [Dial] can use u.
 func Check(u *url.URL) error {
 	if defaultPort(u.Scheme) == "" {
-		return invalid("the scheme must be http, https, socks5 or socks5h")
+		return fault.Invalid("bad proxy URL: the scheme must be http, https, socks5 or socks5h")
 	}
 	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); u.Hostname() == "" || err != nil || port == 0 {
-		return invalid("want a host, and a port from 1 to 65535 or none")
+		return fault.Invalid("bad proxy URL: want a host, and a port from 1 to 65535 or none")
 	}
 	return nil
-}
-
-func invalid(why string) error {
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: "bad proxy URL: " + why}
 }
 
 func defaultPort(scheme string) string {

@@ -3,13 +3,13 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/bridge"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -31,7 +31,7 @@ func (r *Registry) Expose(name string, b Backend) error {
 		return err
 	}
 	if _, port, err := net.SplitHostPort(b.Addr); err != nil || port == "" {
-		return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("address %q of service %q is not HOST:PORT", b.Addr, name)}
+		return fault.Invalid("address %q of service %q is not HOST:PORT", b.Addr, name)
 	}
 	return r.Handle(name, func(s *link.Stream) { b.serve(r.bridges, s) })
 }

@@ -1,10 +1,10 @@
 package service
 
 import (
-	"fmt"
 	"sync"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/link"
 )
 
@@ -24,7 +24,7 @@ func (f *Flights) Open(scope, key string, open func() (*link.Stream, error)) (*l
 	}
 	id := flight{scope, key}
 	if !f.take(id) {
-		return nil, &holdfast.Error{Reason: holdfast.InFlight, Detail: fmt.Sprintf("a stream with the key %q is in flight", id.key)}
+		return nil, fault.New(holdfast.InFlight, "a stream with the key %q is in flight", id.key)
 	}
 	s, err := open()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/link"
 )
 
@@ -105,7 +106,7 @@ func (r *Registry) add(name string, o *offer) error {
 	case r.closed != nil:
 		return &holdfast.Error{Reason: holdfast.Closed, Detail: r.side + " is closed"}
 	case r.offers[name] != nil:
-		return &holdfast.Error{Reason: holdfast.Invalid, Detail: fmt.Sprintf("service %q is offered already", name)}
+		return fault.Invalid("service %q is offered already", name)
 	}
 	r.offers[name] = o
 	early := slices.SortedFunc(maps.Keys(r.waiting), func(a, b *link.Stream) int {

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -56,10 +57,10 @@ func Secret(ctx context.Context, mail *store.Mail) (string, error) {
 func CheckURL(address string) error {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return &holdfast.Error{Reason: holdfast.Invalid, Detail: "the webhook must be a URL like https://HOST/PATH or http://HOST/PATH"}
+		return fault.Invalid("the webhook must be a URL like https://HOST/PATH or http://HOST/PATH")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
-		return &holdfast.Error{Reason: holdfast.Invalid, Detail: "the webhook's port must be from 1 to 65535"}
+		return fault.Invalid("the webhook's port must be from 1 to 65535")
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 const (
@@ -38,18 +38,18 @@ type Database struct{ config *pgx.ConnConfig }
 // URL: in a malformed one, there is no telling which part is the password.
 func Parse(text string) (Database, error) {
 	if !strings.HasPrefix(text, "postgres://") && !strings.HasPrefix(text, "postgresql://") {
-		return Database{}, invalid("must have the form postgres://USER@HOST:PORT/DATABASE")
+		return Database{}, fault.Invalid("the database URL must have the form postgres://USER@HOST:PORT/DATABASE")
 	}
 	// Part of a password with / ? # or @ in it can parse as a host, a port or a
 	// path, which are printed. An @ then shows up too late, or twice.
 	u, err := url.Parse(text)
 	if err != nil || strings.ContainsFunc(text, unicode.IsSpace) || strings.Contains(text, "#") ||
 		strings.Contains(u.EscapedPath()+u.RawQuery, "@") || strings.Count(text, "@") > 1 {
-		return Database{}, invalid("is malformed; characters such as space / ? # @ and % in a password must be percent-encoded")
+		return Database{}, fault.Invalid("the database URL is malformed; characters such as space / ? # @ and %% in a password must be percent-encoded")
 	}
 	config, err := pgx.ParseConfig(text)
 	if err != nil {
-		return Database{}, invalid("has a port or an option that cannot be used" + culprit(u))
+		return Database{}, fault.Invalid("the database URL has a port or an option that cannot be used%s", culprit(u))
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "holdfast")
@@ -68,10 +68,6 @@ func culprit(u *url.URL) string {
 		return ": " + complaint
 	}
 	return ""
-}
-
-func invalid(problem string) error {
-	return &holdfast.Error{Reason: holdfast.Invalid, Detail: "the database URL " + problem}
 }
 
 func (d Database) String() string {
