@@ -22,10 +22,14 @@ type databaseFlags struct {
 // url is empty if neither flag was given.
 func (f databaseFlags) url() (string, error) {
 	switch {
-	case f.DBFile != nil && strings.Contains(*f.DBFile, "://"): // a failure to open it would quote the password
+	case f.DBFile != nil && strings.Contains(*f.DBFile, "://"):
 		return "", shell.Usage(errors.New("--db-file takes the name of a file, not the URL itself"))
 	case f.DBFile != nil:
-		return installation.ReadURL(*f.DBFile)
+		url, err := installation.ReadURL(*f.DBFile)
+		if err != nil {
+			return "", fmt.Errorf("--db-file: %w", err)
+		}
+		return url, nil
 	case f.DB == nil:
 		return "", nil
 	case *f.DB == "":

@@ -119,9 +119,9 @@ func (f *monitorFlags) provider(ctx context.Context) (provider publish.Provider,
 	if f.DNS == "route53" {
 		return publish.Route53(ctx)
 	}
-	text, err := textfile.Read(f.DNSKeyFile, maxSecretFile)
+	text, err := textfile.ReadSecret(f.DNSKeyFile, maxSecretFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--dns-key-file: %w", err)
 	}
 	if f.DNS == "cloudflare" {
 		provider, err = publish.Cloudflare(text, http.DefaultClient)
@@ -146,9 +146,9 @@ func (f *monitorFlags) channels(ctx context.Context, in *installation.Installati
 	if f.SMTP != "" {
 		cfg := alert.MailConfig{Server: f.SMTP, From: f.AlertFrom, To: f.AlertMail}
 		if f.SMTPPasswordFile != "" {
-			text, err := textfile.Read(f.SMTPPasswordFile, maxSecretFile)
+			text, err := textfile.ReadSecret(f.SMTPPasswordFile, maxSecretFile)
 			if err != nil {
-				return nil, err
+				return nil, fmt.Errorf("--smtp-password-file: %w", err)
 			}
 			cfg.Password = strings.TrimSpace(text)
 		}

@@ -29,7 +29,7 @@ const (
 
 // ReadURL returns the database URL in a file.
 func ReadURL(path string) (string, error) {
-	text, err := textfile.Read(path, maxURL)
+	text, err := textfile.ReadSecret(path, maxURL)
 	if err != nil {
 		return "", err
 	}

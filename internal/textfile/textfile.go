@@ -5,9 +5,12 @@ package textfile
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -31,6 +34,26 @@ func Read(path string, limit int64) (string, error) {
 		return "", fmt.Errorf("read %s: the file is larger than %d bytes", path, limit)
 	}
 	return Decode(data), nil
+}
+
+// ReadSecret is like [Read], for a file that holds a secret. People paste the
+// secret where its file's name belongs, so the error quotes path only if that, or
+// a directory that it names, exists.
+func ReadSecret(path string, limit int64) (string, error) {
+	text, err := Read(path, limit)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && !isPlainlyPath(path) {
+		return "", fmt.Errorf("%w (the name is not shown, in case it is the secret itself)", failure.Err)
+	}
+	return text, err
+}
+
+func isPlainlyPath(path string) bool {
+	// Any text at all is in the working directory or below the root.
+	if dir := filepath.Dir(path); dir != filepath.Dir(dir) {
+		path = dir
+	}
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // Decode returns data as valid UTF-8 with no byte-order mark and with \n for

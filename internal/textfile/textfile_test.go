@@ -59,3 +59,18 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestReadSecretQuotesOnlyWhatIsPlainlyAPath(t *testing.T) {
+	dir := t.TempDir()
+	for path, quoted := range map[string]bool{
+		"hunter2": false, "/hunter2": false, "hun/ter2==": false, "host=db password=hunter2": false, strings.Repeat("hunter2", 100): false,
+		filepath.Join(dir, "missing"): true, dir: true,
+	} {
+		if _, err := ReadSecret(path, 10); err == nil || strings.Contains(err.Error(), path) != quoted {
+			t.Errorf("%.40s: got %v", path, err)
+		}
+	}
+	if _, err := ReadSecret("missing", 10); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v, want the cause kept", err)
+	}
+}

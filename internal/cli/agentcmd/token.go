@@ -30,11 +30,11 @@ func (f TokenFlags) token() (string, error) {
 	if f.TokenFile == "" {
 		return f.Token, nil
 	}
-	token, err := textfile.Read(f.TokenFile, 2*pki.MaxTokenText) // UTF-16 takes twice the room
+	token, err := textfile.ReadSecret(f.TokenFile, 2*pki.MaxTokenText) // UTF-16 takes twice the room
 	if err != nil && strings.HasPrefix(f.TokenFile, "hf1_") {
 		return "", shell.Usage(errors.New("--token-file takes the name of a file, not the token itself"))
 	} else if err != nil {
-		return "", fmt.Errorf("read the token: %w", err)
+		return "", fmt.Errorf("--token-file: %w", err)
 	}
 	return token, nil
 }
