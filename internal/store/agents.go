@@ -60,16 +60,7 @@ func (g *Gateway) Agent(ctx context.Context, name string) (Agent, error) {
 
 // Agents returns all agents, by name.
 func (g *Gateway) Agents(ctx context.Context) ([]Agent, error) {
-	var agents []Agent
-	err := g.eachRow(ctx, selectAgents+` ORDER BY name`, func(row scanner) error {
-		a, err := scanAgent(row)
-		agents = append(agents, a)
-		return err
-	})
-	if err != nil {
-		return nil, failed("list agents", err)
-	}
-	return agents, nil
+	return list(ctx, g.DB, "list agents", selectAgents+` ORDER BY name`, scanAgent)
 }
 
 // FlagCopy notes that two hosts were seen with the agent's identity. The audit

@@ -91,19 +91,14 @@ func (g *Gateway) LastEvent(ctx context.Context) (serial int64, err error) {
 
 // Events returns the first limit entries whose serial is greater than after.
 func (g *Gateway) Events(ctx context.Context, after int64, limit int) ([]Event, error) {
-	var events []Event
-	err := g.eachRow(ctx, `
+	return list(ctx, g.DB, "read the audit log", `
 		SELECT serial, at, actor, action, subject, detail, enrolment FROM audit
-		WHERE serial > $1 ORDER BY serial LIMIT $2`, func(row scanner) error {
-		var e Event
-		var at sql.NullInt64
-		err := row.Scan(&e.Serial, &at, &e.Actor, &e.Action, &e.Subject, &e.Detail, &e.Enrolment)
-		e.Time = timeOf(at)
-		events = append(events, e)
-		return err
-	}, after, limit)
-	if err != nil {
-		return nil, failed("read the audit log", err)
-	}
-	return events, nil
+		WHERE serial > $1 ORDER BY serial LIMIT $2`, scanEvent, after, limit)
+}
+
+func scanEvent(row scanner) (e Event, err error) {
+	var at sql.NullInt64
+	err = row.Scan(&e.Serial, &at, &e.Actor, &e.Action, &e.Subject, &e.Detail, &e.Enrolment)
+	e.Time = timeOf(at)
+	return e, err
 }

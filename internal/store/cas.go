@@ -23,23 +23,20 @@ type CA struct {
 
 // CAs returns the stored CAs, newest first.
 func (g *Gateway) CAs(ctx context.Context) ([]CA, error) {
-	var cas []CA
-	err := g.eachRow(ctx, `SELECT serial, certificate, sealed_key, created_at FROM cas ORDER BY serial DESC`, func(row scanner) error {
-		var ca CA
-		var cert, key string
-		var created sql.NullInt64
-		var errs [3]error
-		errs[0] = row.Scan(&ca.Serial, &cert, &key, &created)
-		ca.Certificate, errs[1] = base64.StdEncoding.DecodeString(cert)
-		ca.SealedKey, errs[2] = base64.StdEncoding.DecodeString(key)
-		ca.Created = timeOf(created)
-		cas = append(cas, ca)
-		return errors.Join(errs[:]...)
-	})
-	if err != nil {
-		return nil, failed("read the CAs", err)
+	return list(ctx, g.DB, "read the CAs", `SELECT serial, certificate, sealed_key, created_at FROM cas ORDER BY serial DESC`, scanCA)
+}
+
+func scanCA(row scanner) (ca CA, err error) {
+	var cert, key string
+	var created sql.NullInt64
+	if err := row.Scan(&ca.Serial, &cert, &key, &created); err != nil {
+		return ca, err
 	}
-	return cas, nil
+	ca.Created = timeOf(created)
+	if ca.Certificate, err = base64.StdEncoding.DecodeString(cert); err == nil {
+		ca.SealedKey, err = base64.StdEncoding.DecodeString(key)
+	}
+	return ca, err
 }
 
 func newestCA(ctx context.Context, tx *sql.Tx) (serial int64, err error) {
@@ -91,14 +88,7 @@ func renewAll(ctx context.Context, tx *sql.Tx, why Event) error {
 // EdgePins returns, by edge, the pin that it is last known to have. That is
 // empty if it is unknown.
 func (g *Gateway) EdgePins(ctx context.Context) (map[string]string, error) {
-	pins := make(map[string]string)
-	err := g.eachRow(ctx, `SELECT name, COALESCE(pin, '') FROM edges LEFT JOIN edge_pins ON edge = name`, func(row scanner) error {
-		var edge, pin string
-		err := row.Scan(&edge, &pin)
-		pins[edge] = pin
-		return err
-	})
-	return pins, failed("read the edges' pins", err)
+	return g.pairs(ctx, "read the edges' pins", `SELECT name, COALESCE(pin, '') FROM edges LEFT JOIN edge_pins ON edge = name`)
 }
 
 // SetEdgePin notes the pin by which an edge knows the gateway.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -13,31 +12,6 @@ const (
 	copyValues = 4000
 	copyBytes  = 4 << 20
 )
-
-// ErrOccupied reports that a database holds an installation already.
-var ErrOccupied = errors.New("it already holds an installation")
-
-// Establish stores the first settings of a database, or fails with [ErrOccupied].
-func (g *Gateway) Establish(ctx context.Context, settings map[string]string) error {
-	return g.Write(ctx, func(tx *sql.Tx) error {
-		err := checkVacant(ctx, tx)
-		for name, value := range settings {
-			if err == nil {
-				_, err = tx.ExecContext(ctx, `INSERT INTO settings (name, value) VALUES ($1, $2)`, name, value)
-			}
-		}
-		return err
-	})
-}
-
-func checkVacant(ctx context.Context, tx *sql.Tx) error {
-	var occupied bool
-	err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM settings)`).Scan(&occupied)
-	if occupied {
-		return ErrOccupied
-	}
-	return err
-}
 
 // Copy puts all that from holds at one moment into to, or nothing. One of the two
 // must be SQLite. If to is in use, it fails with [ErrOccupied].

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 )
 
 // ErrExists reports that an edge's name or address is taken.
@@ -38,16 +37,6 @@ type Edge struct {
 	Drain       Drain            `json:"drain,omitzero"`
 	LastVerdict string           `json:"-"`
 }
-
-// Drain is the period over which an edge's agents are moved off it. The edge
-// stays drained afterwards. The zero value means that it is in service.
-type Drain struct {
-	From  time.Time `json:"from"`
-	Until time.Time `json:"until"`
-}
-
-// IsZero reports whether the edge is in service.
-func (d Drain) IsZero() bool { return d.From.IsZero() }
 
 // AddEdge stores e, or fails with [ErrExists].
 func (g *Gateway) AddEdge(ctx context.Context, e Edge) error {

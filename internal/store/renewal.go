@@ -43,15 +43,5 @@ func (g *Gateway) AskRenewal(ctx context.Context, name string) error {
 
 // DueAgents names the unrevoked agents whose keys are due for renewal.
 func (g *Gateway) DueAgents(ctx context.Context, now time.Time) ([]string, error) {
-	var due []string
-	err := g.eachRow(ctx, `SELECT name FROM agents WHERE revoked_at IS NULL AND renew_at <= $1`, func(row scanner) error {
-		var name string
-		err := row.Scan(&name)
-		due = append(due, name)
-		return err
-	}, now.UnixMilli())
-	if err != nil {
-		return nil, failed("list agents to renew", err)
-	}
-	return due, nil
+	return list(ctx, g.DB, "list agents to renew", `SELECT name FROM agents WHERE revoked_at IS NULL AND renew_at <= $1`, scanText, now.UnixMilli())
 }

@@ -3,18 +3,12 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 )
 
 // Settings returns all settings by name.
 func (g *Gateway) Settings(ctx context.Context) (map[string]string, error) {
-	settings := make(map[string]string)
-	err := g.eachRow(ctx, `SELECT name, value FROM settings`, func(row scanner) error {
-		var name, value string
-		err := row.Scan(&name, &value)
-		settings[name] = value
-		return err
-	})
-	return settings, failed("read settings", err)
+	return g.pairs(ctx, "read settings", `SELECT name, value FROM settings`)
 }
 
 // SetSettings stores the given settings, all or none, and keeps the others.
@@ -30,4 +24,29 @@ func (g *Gateway) SetSettings(ctx context.Context, settings map[string]string) e
 		}
 		return nil
 	}))
+}
+
+// ErrOccupied reports that a database holds an installation already.
+var ErrOccupied = errors.New("it already holds an installation")
+
+// Establish stores the first settings of a database, or fails with [ErrOccupied].
+func (g *Gateway) Establish(ctx context.Context, settings map[string]string) error {
+	return g.Write(ctx, func(tx *sql.Tx) error {
+		err := checkVacant(ctx, tx)
+		for name, value := range settings {
+			if err == nil {
+				_, err = tx.ExecContext(ctx, `INSERT INTO settings (name, value) VALUES ($1, $2)`, name, value)
+			}
+		}
+		return err
+	})
+}
+
+func checkVacant(ctx context.Context, tx *sql.Tx) error {
+	var occupied bool
+	err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM settings)`).Scan(&occupied)
+	if occupied {
+		return ErrOccupied
+	}
+	return err
 }

@@ -69,6 +69,14 @@ func OpenGateway(ctx context.Context, path string) (*Gateway, error) {
 	return &Gateway{db}, nil
 }
 
+// exec is a transaction of one statement.
+func (g *Gateway) exec(ctx context.Context, statement string, args ...any) error {
+	return g.Write(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, statement, args...)
+		return err
+	})
+}
+
 // scanner is a *sql.Row or a *sql.Rows.
 type scanner interface{ Scan(dest ...any) error }
 
@@ -78,13 +86,37 @@ func (db *DB) eachRow(ctx context.Context, query string, visit func(scanner) err
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := visit(rows); err != nil {
-			return err
-		}
+	return visitRows(rows, visit)
+}
+
+// list returns what scan makes of every row of query. Its error names step.
+func list[T any](ctx context.Context, db *DB, step, query string, scan func(scanner) (T, error), args ...any) (all []T, err error) {
+	err = db.eachRow(ctx, query, func(row scanner) error {
+		v, err := scan(row)
+		all = append(all, v)
+		return err
+	}, args...)
+	if err != nil {
+		return nil, failed(step, err)
 	}
-	return rows.Err()
+	return all, nil
+}
+
+// pairs is like list, for a query of two text columns of which the first is a key.
+func (db *DB) pairs(ctx context.Context, step, query string, args ...any) (map[string]string, error) {
+	all := make(map[string]string)
+	err := db.eachRow(ctx, query, func(row scanner) error {
+		var key, value string
+		err := row.Scan(&key, &value)
+		all[key] = value
+		return err
+	}, args...)
+	return all, failed(step, err)
+}
+
+func scanText(row scanner) (text string, err error) {
+	err = row.Scan(&text)
+	return text, err
 }
 
 // mustAffect turns the outcome of a statement that matched no row into

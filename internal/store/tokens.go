@@ -85,16 +85,7 @@ func (g *Gateway) Token(ctx context.Context, hash string) (Token, error) {
 
 // Tokens returns all tokens that are remembered, oldest first.
 func (g *Gateway) Tokens(ctx context.Context) ([]Token, error) {
-	var tokens []Token
-	err := g.eachRow(ctx, selectTokens+` ORDER BY created_at, serial, hash`, func(row scanner) error {
-		t, err := scanToken(row)
-		tokens = append(tokens, t)
-		return err
-	})
-	if err != nil {
-		return nil, failed("list tokens", err)
-	}
-	return tokens, nil
+	return list(ctx, g.DB, "list tokens", selectTokens+` ORDER BY created_at, serial, hash`, scanToken)
 }
 
 // CancelToken withdraws the uses that the token with that ID has left, and
