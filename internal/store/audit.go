@@ -9,6 +9,10 @@ import (
 	"time"
 )
 
+// keepEvents bounds the audit log, at some 200 MB. It is a count and not an age,
+// so that no wrong clock can empty the log.
+const keepEvents = 1_000_000
+
 // An Action is a kind of entry in the audit log.
 type Action string
 
@@ -69,12 +73,17 @@ func actorOf(ctx context.Context) string {
 	return name
 }
 
-// audit adds e to the log, with its serial, time and actor filled in.
+// audit adds e to the log, with its serial, time and actor filled in. In a full
+// log it takes the place of the oldest.
 func audit(ctx context.Context, tx *sql.Tx, e Event) error {
-	_, err := tx.ExecContext(ctx, `
+	var serial int64
+	err := tx.QueryRowContext(ctx, `
 		INSERT INTO audit (serial, at, actor, action, subject, detail, enrolment)
-		VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6)`,
-		time.Now().UnixMilli(), actorOf(ctx), e.Action, e.Subject, e.Detail, e.Enrolment)
+		VALUES ((SELECT COALESCE(MAX(serial), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6) RETURNING serial`,
+		time.Now().UnixMilli(), actorOf(ctx), e.Action, e.Subject, e.Detail, e.Enrolment).Scan(&serial)
+	if err == nil && serial > keepEvents {
+		_, err = tx.ExecContext(ctx, `DELETE FROM audit WHERE serial <= $1`, serial-keepEvents)
+	}
 	return err
 }
 

@@ -67,6 +67,7 @@ func TestConformance(t *testing.T) {
 		"opening":   conformOpening,
 		"turns":     conformTurns,
 		"enrolment": conformEnrolment,
+		"retention": conformRetention,
 		"edges":     conformEdges,
 		"monitor":   conformMonitor,
 		"outbox":    conformOutbox,
@@ -157,6 +158,28 @@ func conformEnrolment(t *testing.T, open opener) {
 	same(t, "event", value(g.Events(ctx, before, 10))[0].Action, AgentRevoked)
 	if _, err := g.Agent(ctx, "nobody"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("a missing agent gave %v", err)
+	}
+}
+
+func conformRetention(t *testing.T, open opener) {
+	g, ctx, now := open(), t.Context(), time.Now()
+	for _, hash := range []string{"replaced", "pinned"} {
+		ok(t, g.AddToken(ctx, Token{Hash: hash, Agent: "a", Created: now, Expires: now.Add(time.Hour)}),
+			g.UseToken(ctx, hash, Agent{Enrolment: hash, Key: hash, Enrolled: now}))
+	}
+	ok(t, g.AddToken(ctx, Token{Hash: "unused", Agent: "b", Created: now, Expires: now.Add(time.Hour)}))
+	later := now.Add(keepExpired + 2*time.Hour)
+	ok(t, g.AddToken(ctx, Token{Hash: "new", Agent: "a", Created: later, Expires: later.Add(time.Hour)}))
+	var hashes []string
+	for _, token := range value(g.Tokens(ctx)) {
+		hashes = append(hashes, token.Hash)
+	}
+	same(t, "tokens", hashes, []string{"pinned", "new"})
+
+	ok(t, g.exec(ctx, `UPDATE audit SET serial = $1 WHERE serial = $2`, keepEvents-1, value(g.LastEvent(ctx))))
+	for _, oldest := range []int64{1, 2, 3} {
+		ok(t, g.Audit(ctx, Event{Action: BackupTaken}))
+		same(t, "oldest entry", value(g.Events(ctx, 0, 1))[0].Serial, oldest)
 	}
 }
 

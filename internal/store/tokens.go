@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// keepExpired is how long an unused token is remembered after its expiry, so
+	// keepExpired is how long a token is remembered after its expiry, so
 	// that a latecomer hears "expired" and not "unknown".
 	keepExpired = 90 * 24 * time.Hour
 	// tokenIDLength is how much of a token's hash names it for people.
@@ -39,12 +39,17 @@ func (t Token) Usable(now time.Time) bool {
 	return t.Used < t.Uses && t.Cancelled.IsZero() && now.Before(t.Expires)
 }
 
-// AddToken stores t as unused, and forgets tokens that expired long ago.
+// AddToken stores t as unused, and forgets tokens that expired long ago: those
+// never used, and those of its agent whose key is no longer the pinned one.
 func (g *Gateway) AddToken(ctx context.Context, t Token) error {
 	t.Uses = max(t.Uses, 1)
 	return failed("store token", g.Write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE used_key IS NULL AND expires_at < $1`,
-			t.Created.Add(-keepExpired).UnixMilli())
+		_, err := tx.ExecContext(ctx, `
+			DELETE FROM tokens WHERE hash IN (
+				SELECT hash FROM tokens WHERE used_key IS NULL AND expires_at < $1
+				UNION ALL
+				SELECT hash FROM tokens JOIN agents ON name = agent WHERE agent = $2 AND used_key <> pinned_key AND expires_at < $1)`,
+			t.Created.Add(-keepExpired).UnixMilli(), t.Agent)
 		if err != nil {
 			return err
 		}
