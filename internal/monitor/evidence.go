@@ -127,15 +127,28 @@ func (m *Monitor) settling(now time.Time) bool {
 // distrust says why e's reports do not count, or nothing if they do. Through an
 // edge that sends no header, any client could pass itself off as the edge.
 func (m *Monitor) distrust(e *edge, now time.Time) string {
+	if why := m.doubt(e, now); why != "" || now.Sub(e.vouched) <= max(proofFor, m.pace.silence()) {
+		return why
+	}
+	return "no probe by the gateway has lately come through it with a PROXY header"
+}
+
+// doubt says which of e's sources has lately sent traffic with no header, if any.
+func (m *Monitor) doubt(e *edge, now time.Time) string {
 	for _, source := range e.Sources {
 		if now.Sub(m.doubts[source]) < doubtFor {
 			return fmt.Sprintf("traffic has come from %v without a PROXY header", source)
 		}
 	}
-	if now.Sub(e.vouched) > max(proofFor, m.pace.silence()) {
-		return "no probe by the gateway has lately come through it with a PROXY header"
-	}
 	return ""
+}
+
+// mayStayDown reports whether e's word on itself is taken without proof. A stopped
+// proxy carries no probe, so its proof lapses, or goes with a restart of the
+// gateway. A forger gains nothing: the edge is out already, and the first probe
+// that it carries ends this.
+func (m *Monitor) mayStayDown(e *edge, now time.Time) bool {
+	return e.State == verdict.Down && m.distrust(e, now) != "" && m.doubt(e, now) == ""
 }
 
 // silence is [verdict.Edge.Silence].
@@ -158,9 +171,11 @@ func (m *Monitor) evidence(now time.Time, settling bool, carriers map[string]int
 	ev := verdict.Evidence{GatewaySite: m.cfg.Site, Runs: make(map[verdict.Path]verdict.Run)}
 	heard := map[string]bool{verdict.Gateway: true}
 	for _, e := range m.edges {
+		self := e.seenBy[e.Name]
 		facts := verdict.Edge{
 			Name: e.Name, Site: e.Site, Sources: e.Sources, Verifier: e.Verifier, Draining: !e.Drain.IsZero(),
-			Silence: m.silence(e, now), Fault: e.seenBy[e.Name].Failure, InUse: carriers[e.Name] > 0,
+			Silence: m.silence(e, now), Fault: self.Failure, InUse: carriers[e.Name] > 0,
+			StillDown: m.mayStayDown(e, now) && self.Failure != "" && now.Sub(self.At) <= m.pace.silence(),
 		}
 		if settling {
 			facts.Before = e.before

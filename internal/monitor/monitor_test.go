@@ -79,8 +79,29 @@ func TestAStoppedProxyIsDownByItsOwnReport(t *testing.T) {
 		w.setProxy(address("a"), proxy{})
 		w.within(21*time.Second, "(down) healthy")
 		contains(t, w.get("a").Detail, "refused")
-		w.stays(proofFor-time.Minute, "(down) healthy")
-		w.within(time.Minute, "(unreachable) healthy")
+		w.stays(proofFor+time.Minute, "(down) healthy")
+		if a := w.get("a"); !a.Report.Stale || !w.now().Witnesses[1].Sees["b"].Stale {
+			t.Errorf("without proof, more than its word on itself counts: %+v", a.Report)
+		}
+		w.stopWitness["a"]()
+		w.within(voteTime, "(unreachable) healthy")
+
+		// Nor can such reports make it down again.
+		w.startWitness("a", ip("a"))
+		w.stays(time.Minute, "(unreachable) healthy")
+	})
+}
+
+func TestARestartLeavesAStoppedProxyDown(t *testing.T) {
+	bubble(t, "a b c", func(_ *testing.T, w *world) {
+		w.setProxy(address("a"), proxy{})
+		w.within(voteTime, "(down) healthy healthy")
+		w.stopGateway()
+		w.startGateway()
+		w.within(roundTime, "(down) healthy healthy")
+		w.stays(3*time.Minute, "(down) healthy healthy")
+		w.setProxy(address("a"), proxy{source: ip("a")})
+		w.within(2*roundTime, "healthy healthy healthy")
 	})
 }
 

@@ -74,9 +74,11 @@ func (m *Monitor) hear(ctx context.Context, peer holdfast.Peer, report *witness.
 	if name := m.dueForProof(peer.Measured.Addr(), report.Listen); name != "" {
 		_, _ = m.Check(ctx, name) // accept sees the outcome
 	}
-	reply := m.accept(peer.Measured.Addr(), report, began)
-	if reply.Refusal == "" {
+	reply, heeded := m.accept(peer.Measured.Addr(), report, began)
+	if heeded {
 		m.passOn(peer.Measured.Addr(), report)
+	}
+	if reply.Refusal == "" {
 		m.notePin(ctx, peer.Measured.Addr(), report)
 	}
 	return reply
@@ -114,25 +116,30 @@ func (m *Monitor) dueForProof(source netip.Addr, listen netip.AddrPort) (name st
 	return e.Name
 }
 
-// accept records a report if it counts, and assigns the next round.
-func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.Time) witness.Reply {
+// accept records a report if it counts, and assigns the next round. Heeded says
+// that some of it counted.
+func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.Time) (reply witness.Reply, heeded bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	reply := witness.Reply{Assignment: m.pace.assignment()}
+	reply.Assignment = m.pace.assignment()
 	from := m.reporter(source, report.Listen)
 	if from == nil {
 		reply.Refusal = "no one registered edge has its source and its listen address"
 		reply.Assignment.Interval = min(m.pace.interval, time.Second) // it may be added at any moment
-		return reply
+		return reply, false
 	}
+	// While the gateway was away, every probe failed.
+	recent := !m.serving.IsZero() && !began.Before(m.serving) && now.Sub(began) <= m.pace.rounds(1)
 	if reply.Refusal = m.distrust(from, now); reply.Refusal != "" {
-		return reply
+		if heeded = recent && report.Self.Failure != "" && m.mayStayDown(from, now); heeded {
+			m.record(from, from.Name, report.Self, now)
+		}
+		return reply, heeded
 	}
 
 	m.touch(now)
-	// While the gateway was away, every probe failed.
-	if !m.serving.IsZero() && !began.Before(m.serving) && now.Sub(began) <= m.pace.rounds(1) {
+	if recent {
 		m.record(from, from.Name, report.Self, now)
 		for _, e := range m.edges {
 			if e == from {
@@ -145,7 +152,7 @@ func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.T
 	}
 	from.report = Report{At: now, Version: wire.Text(report.Software, maxVersion), Load: report.Load}
 	reply.Assignment.ServerName, reply.Assignment.Targets = from.Routes[0], m.targets(from)
-	return reply
+	return reply, true
 }
 
 func (m *Monitor) edgesAt(source netip.Addr) []*edge {

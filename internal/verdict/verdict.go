@@ -68,6 +68,9 @@ type Edge struct {
 	Silence string
 	// Fault is why its last probe of itself failed.
 	Fault string
+	// StillDown says that it was down, and still says so in reports that lack only
+	// the proof which a stopped proxy cannot give.
+	StillDown bool
 	// InUse says that a live carrier runs through it.
 	InUse bool
 	// Before is its verdict from before a gateway outage. Set it only until the
@@ -125,9 +128,10 @@ func (j *jury) judge(e Edge) Verdict {
 	v := Verdict{Votes: j.votes(against), Against: against}
 	trusted := slices.IndexFunc(against, func(witness string) bool { return j.verifies(witness, e) })
 	disputes := func(witness string) bool { return !e.Verifier || witness == Gateway || j.verifies(witness, e) }
+	saysDown := e.StillDown || e.Silence == "" && j.Runs[Path{e.Name, e.Name}] >= downRun
 
 	switch {
-	case e.Silence == "" && j.Runs[Path{e.Name, e.Name}] >= downRun && !j.sharesSource(e, func(Edge) bool { return true }):
+	case saysDown && !j.sharesSource(e, func(Edge) bool { return true }):
 		v.State = Down
 		v.Detail = "it cannot reach the gateway through its own listener: " + e.Fault
 		v.Advice = "check that the proxy on " + e.Name + " is running and forwards to the gateway"
