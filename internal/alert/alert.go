@@ -6,6 +6,7 @@ package alert
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/logs"
 	"github.com/holdfast/holdfast/internal/monitor"
-	"github.com/holdfast/holdfast/internal/verdict"
 )
 
 const (
@@ -109,7 +109,7 @@ func Run(ctx context.Context, cfg Config) {
 	}
 }
 
-func (s *sender) step(ctx context.Context, snapshot *monitor.Snapshot) (err error) {
+func (s *sender) step(ctx context.Context, snapshot *monitor.Snapshot) error {
 	if !snapshot.Ready {
 		return nil
 	}
@@ -129,6 +129,11 @@ func (s *sender) step(ctx context.Context, snapshot *monitor.Snapshot) (err erro
 		}
 		s.pending[subject] = a
 	}
+	// What did go out is saved even if the next failed, or a restart would repeat it.
+	return errors.Join(s.sendDue(ctx, snapshot), s.save(ctx))
+}
+
+func (s *sender) sendDue(ctx context.Context, snapshot *monitor.Snapshot) error {
 	for _, subject := range slices.Sorted(maps.Keys(s.pending)) {
 		// Votes come in over one round, so a state that lasts no longer is a step
 		// on the way to another.
@@ -138,6 +143,10 @@ func (s *sender) step(ctx context.Context, snapshot *monitor.Snapshot) (err erro
 			}
 		}
 	}
+	return nil
+}
+
+func (s *sender) save(ctx context.Context) error {
 	for subject, state := range s.unsaved {
 		if err := s.Ledger.SetOpenAlert(ctx, s.Channel.String(), subject, state); err != nil {
 			return err
@@ -161,54 +170,4 @@ func (s *sender) send(ctx context.Context, a Alert) error {
 		s.unsaved[a.Subject] = ""
 	}
 	return nil
-}
-
-// changes returns, by subject, what is news to someone who knows told.
-func changes(s *monitor.Snapshot, told map[string]string) map[string]Alert {
-	all := conditions(s)
-	for subject := range told {
-		if _, ok := all[subject]; !ok {
-			all[subject] = Alert{Subject: subject, State: "no longer monitored", Recovered: true}
-		}
-	}
-	maps.DeleteFunc(all, func(subject string, a Alert) bool {
-		state, open := told[subject]
-		// While the monitor settles, good news may only be lack of evidence.
-		return a.State == "" || a.State == state || a.Recovered && (!open || s.Settling)
-	})
-	return all
-}
-
-// conditions returns how everything stands. What is in no trouble is Recovered,
-// and what is not known has no State.
-func conditions(s *monitor.Snapshot) map[string]Alert {
-	all := make(map[string]Alert)
-	add := func(a Alert) { all[a.Subject] = a }
-	for _, e := range s.Edges {
-		// An edge that is still being set up, or has no reporter, is no news.
-		trouble := len(e.Proven) > 0 && (e.State.Bad() || e.State == verdict.Disputed || e.State == verdict.NoData && e.Report != nil)
-		a := Alert{Subject: "edge " + e.Name, State: string(e.State), Recovered: !trouble, Reason: e.Detail}
-		if trouble {
-			a.Advice = e.Advice
-		}
-		add(a)
-	}
-	for _, r := range s.Routes {
-		if subject := "route " + r.Name; r.Warning != "" {
-			add(Alert{Subject: subject, State: "without a good edge", Reason: r.Warning, Advice: "repair an edge, or add one"})
-		} else {
-			add(Alert{Subject: subject, State: "served", Recovered: true})
-		}
-		switch subject := "DNS for " + r.Name; {
-		case r.Publication != nil && r.Publication.Failure != "":
-			add(Alert{Subject: subject, State: "failing", Reason: r.Publication.Failure, Advice: r.Advice})
-		case r.Publication == nil && (r.DNS == nil || r.DNS.Failure != ""):
-			add(Alert{Subject: subject})
-		case r.Advice != "" && (r.Publication == nil || r.Publication.DryRun):
-			add(Alert{Subject: subject, State: "out of date", Reason: "its records differ from the rotation", Advice: r.Advice})
-		default:
-			add(Alert{Subject: subject, State: "up to date", Recovered: true})
-		}
-	}
-	return all
 }

@@ -30,6 +30,7 @@ type stage struct {
 	settling bool
 	open     map[string]string
 	broken   bool
+	refused  string   // a subject
 	ids      []string // of every attempt
 	sent     []string
 }
@@ -75,7 +76,7 @@ func (s *stage) String() string { return "stage" }
 func (s *stage) Send(_ context.Context, a Alert) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ids = append(s.ids, a.ID); s.broken {
+	if s.ids = append(s.ids, a.ID); s.broken || a.Subject == s.refused {
 		return errors.New("out of order")
 	}
 	s.sent = append(s.sent, a.Title())
@@ -131,6 +132,16 @@ func TestARestartRepeatsNothing(t *testing.T) {
 		s.after(func() {}, time.Minute)
 		s.after(func() { s.edge.State, s.settling = verdict.Disputed, false }, time.Minute)
 		s.after(s.state(verdict.Healthy), time.Minute, "Resolved: edge a is healthy")
+	})
+}
+
+func TestAnAlertIsRememberedThoughTheNextFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStage(t)
+		s.after(func() { s.edge.State, s.route.Warning, s.refused = verdict.Down, "all bad", "route gw" }, time.Minute, "edge a is down")
+		s.stop()
+		s.start()
+		s.after(func() { s.refused = "" }, time.Minute, "route gw is without a good edge")
 	})
 }
 
