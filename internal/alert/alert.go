@@ -98,7 +98,7 @@ func Run(ctx context.Context, cfg Config) {
 		} else if ctx.Err() == nil {
 			backoff = min(max(2*backoff, minBackoff), maxBackoff)
 			changed, retry = nil, time.After(backoff)
-			cfg.Logger.Warn("cannot send alerts", "channel", cfg.Channel.String(), "err", logs.Printable(err.Error()), "retry", backoff)
+			cfg.Logger.Warn("cannot send alerts", "channel", cfg.Channel.String(), "error", logs.Printable(err.Error()), "retry", backoff)
 		}
 		select {
 		case <-changed:

@@ -23,7 +23,7 @@ var errNotBackup = errors.New("it is not a Holdfast backup, or is one from a new
 // A backup holds these files. The database comes last, because a directory
 // counts as initialised once it has one.
 func backupFiles() (optional, required []string) {
-	return []string{"admin.token"}, []string{caKeyFile, caCertFile, databaseFile}
+	return []string{AdminTokenFile}, []string{caKeyFile, caCertFile, databaseFile}
 }
 
 // pack writes a backup of the files at paths, each under its base name.

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/internal/enrolment"
 	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pki"
@@ -29,6 +30,9 @@ const (
 	caCertFile   = "ca.crt"
 	databaseFile = "gateway.db"
 )
+
+// AdminTokenFile holds the token of the admin server, once one has run.
+const AdminTokenFile = "admin.token"
 
 // The settings in the database.
 const (
@@ -233,7 +237,7 @@ func checkLayout(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for _, name := range []string{"agent.key", "agent.json"} {
+	for _, name := range []string{enrolment.KeyFile, enrolment.RecordFile} {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s is an agent's state directory, not a gateway's", dir)
 		}

@@ -97,7 +97,7 @@ func (m *Monitor) Digest(publishes bool) string {
 func (m *Monitor) Learn(gateway, text string) {
 	d := digest{at: time.Now()}
 	if err := json.Unmarshal([]byte(text), &d); err != nil {
-		m.log.Warn("unreadable news from another gateway", "err", err)
+		m.log.Warn("unreadable news from another gateway", "error", err)
 		return
 	}
 	m.mu.Lock()

@@ -20,9 +20,9 @@ import (
 
 	"github.com/holdfast/holdfast/internal/logs"
 	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/probe"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/verdict"
-	"github.com/holdfast/holdfast/internal/witness"
 )
 
 // Store is the monitor's view of a [store.Gateway].
@@ -52,9 +52,9 @@ type Config struct {
 	// Interval is the time between probes. Zero means [DefaultInterval].
 	Interval time.Duration
 
-	Dial     witness.DialFunc // nil means the system's
-	Resolver Resolver         // nil means the system's
-	Logger   *slog.Logger     // nil discards
+	Dial     probe.DialFunc // nil means the system's
+	Resolver Resolver       // nil means the system's
+	Logger   *slog.Logger   // nil discards
 }
 
 // A Monitor is safe for concurrent use.
@@ -170,7 +170,7 @@ func (m *Monitor) sync(ctx context.Context) (err error) {
 	}
 	defer func() {
 		if err != nil && ctx.Err() == nil {
-			m.log.Warn("the monitor cannot use the database", "err", err)
+			m.log.Warn("the monitor cannot use the database", "error", err)
 		}
 	}()
 	registered, err := m.cfg.Store.Edges(ctx)

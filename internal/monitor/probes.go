@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"slices"
 	"sync"
@@ -132,24 +131,15 @@ func (m *Monitor) probeEdge(ctx context.Context, e *edge) []Trace {
 }
 
 // probe is [probe.Run] with a question at the end: how did this arrive?
-func (m *Monitor) probe(ctx context.Context, name string, target witness.Target) (times probe.Result, _ *witness.Arrival, _ error) {
-	addr, start := target.Addr.String(), time.Now()
-	raw, err := m.cfg.Dial(ctx, "tcp", addr)
-	if err != nil {
-		return times, nil, &probe.Error{Stage: probe.Connect, Addr: addr, Err: err}
-	}
-	defer raw.Close()
-	times.Connect, start = time.Since(start), time.Now()
-
+func (m *Monitor) probe(ctx context.Context, name string, target witness.Target) (probe.Result, *witness.Arrival, error) {
 	cfg := pin.TLSConfig(target.ServerName, m.cfg.Pins)
 	cfg.NextProtos = []string{witness.ALPN}
-	conn := tls.Client(raw, cfg)
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return times, nil, &probe.Error{Stage: probe.Handshake, Addr: addr, Err: err}
+	conn, times, err := probe.Open(ctx, m.cfg.Dial, target.Addr.String(), cfg)
+	if err != nil {
+		return times, nil, err
 	}
-	times.Handshake = time.Since(start)
-
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	defer conn.NetConn().Close()
+	defer context.AfterFunc(ctx, func() { conn.NetConn().Close() })()
 	if witness.Write(conn, witness.Request{Trace: name}) == nil {
 		if reply, err := witness.Read[witness.Reply](conn); err == nil {
 			return times, &reply.Arrival, nil

@@ -42,7 +42,7 @@ func (m *Monitor) Serve(ctx context.Context, conn net.Conn) {
 	_ = conn.SetDeadline(time.Now().Add(requestTimeout)) // if it is closed, so says Read
 	request, err := witness.Read[witness.Request](conn)
 	if err != nil {
-		m.log.Debug("unreadable report", "measured", peer.Measured, "err", err)
+		m.log.Debug("unreadable report", "measured", peer.Measured, "error", err)
 		return
 	}
 	var reply witness.Reply
@@ -97,7 +97,7 @@ func (m *Monitor) notePin(ctx context.Context, source netip.Addr, report *witnes
 		return
 	}
 	if err := m.cfg.SavePin(ctx, name, report.Pin.String()); err != nil {
-		m.log.Warn("cannot save an edge's pin", "edge", name, "err", err)
+		m.log.Warn("cannot save an edge's pin", "edge", name, "error", err)
 		return
 	}
 	m.mu.Lock()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/pki"
+	"github.com/holdfast/holdfast/internal/probe"
 	"github.com/holdfast/holdfast/internal/proxyproto"
 	"github.com/holdfast/holdfast/internal/simnet"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -169,7 +170,7 @@ func (c sourced) RemoteAddr() net.Addr {
 	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(c.remote, 1024))
 }
 
-func (w *world) dialFrom(source netip.Addr) witness.DialFunc {
+func (w *world) dialFrom(source netip.Addr) probe.DialFunc {
 	return func(ctx context.Context, _, addr string) (net.Conn, error) {
 		to := netip.MustParseAddrPort(addr)
 		w.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/logs"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -51,7 +52,7 @@ type system struct {
 func (sys system) watch(ctx context.Context, log *slog.Logger, report func(Event)) {
 	seen, err := sys.look()
 	if err != nil {
-		log.Warn("cannot inspect the network", "err", err)
+		log.Warn("cannot inspect the network", "error", err)
 		seen.up = true
 	} else if !seen.up {
 		report(Event{})
@@ -61,7 +62,7 @@ func (sys system) watch(ctx context.Context, log *slog.Logger, report func(Event
 		current, err := sys.look()
 		if err != nil {
 			if !blind {
-				log.Warn("cannot inspect the network", "err", err)
+				log.Warn("cannot inspect the network", "error", err)
 			}
 			current = seen
 		}
@@ -75,12 +76,7 @@ func (sys system) watch(ctx context.Context, log *slog.Logger, report func(Event
 	var listener sync.WaitGroup
 	defer listener.Wait()
 	listener.Go(func() {
-		deaf <- sys.listen(ctx, func() {
-			select {
-			case hints <- struct{}{}:
-			default:
-			}
-		})
+		deaf <- sys.listen(ctx, func() { wake.Up(hints) })
 	})
 
 	ticker := time.NewTicker(tick)
@@ -109,7 +105,7 @@ func (sys system) watch(ctx context.Context, log *slog.Logger, report func(Event
 			lastTick = now
 		case err := <-deaf:
 			if polling = ctx.Err() == nil; polling {
-				log.Info("no notice of network changes; polling instead", "err", err)
+				log.Info("no notice of network changes; polling instead", "error", err)
 			}
 		case <-ctx.Done():
 			return

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// lifetime is that of a CA and of the gateway's certificate.
-	// Trust rests on pinned keys and
-	// ends when a pin is withdrawn, so an expiry could only strand a fleet.
+	// lifetime is that of a CA and of the gateway's certificate. Trust rests on
+	// pinned keys and ends when a pin is withdrawn, so an expiry could only strand
+	// a fleet.
 	lifetime = 50 * 365 * 24 * time.Hour
 	// earliestYear keeps a clock that shows 1970 from making a CA that has expired.
 	earliestYear = 2025

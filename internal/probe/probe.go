@@ -14,6 +14,9 @@ import (
 // ALPN marks a handshake as a probe. The server finishes it and closes.
 const ALPN = "holdfast-probe/1"
 
+// A DialFunc connects to an "ip:port".
+type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
 // Result holds the times of the two stages of a probe. They do not overlap.
 type Result struct {
 	Connect   time.Duration // to the edge
@@ -29,7 +32,7 @@ const (
 	Handshake Stage = "handshake"
 )
 
-// Error is the type of every error that [Run] returns.
+// Error is the type of every error that [Run] and [Open] return.
 type Error struct {
 	Stage Stage
 	Addr  string
@@ -48,23 +51,31 @@ func (e *Error) Unwrap() error { return e.Err }
 // still holds the connect time.
 //
 // Run does not change cfg. If cfg names no server, the host of addr is used.
-func Run(ctx context.Context, dial func(ctx context.Context, network, addr string) (net.Conn, error), addr string, cfg *tls.Config) (Result, error) {
-	cfg = configFor(addr, cfg)
-
-	start := time.Now()
-	conn, err := dial(ctx, "tcp", addr)
-	if err != nil {
-		return Result{}, &Error{Stage: Connect, Addr: addr, Err: err}
+func Run(ctx context.Context, dial DialFunc, addr string, cfg *tls.Config) (Result, error) {
+	conn, result, err := Open(ctx, dial, addr, configFor(addr, cfg))
+	if err == nil {
+		conn.NetConn().Close()
 	}
-	defer conn.Close()
+	return result, err
+}
+
+// Open is like [Run], but uses cfg as it is, and leaves the connection open.
+func Open(ctx context.Context, dial DialFunc, addr string, cfg *tls.Config) (*tls.Conn, Result, error) {
+	start := time.Now()
+	socket, err := dial(ctx, "tcp", addr)
+	if err != nil {
+		return nil, Result{}, &Error{Stage: Connect, Addr: addr, Err: err}
+	}
 	result := Result{Connect: time.Since(start)}
 
 	start = time.Now()
-	if err := tls.Client(conn, cfg).HandshakeContext(ctx); err != nil {
-		return result, &Error{Stage: Handshake, Addr: addr, Err: err}
+	conn := tls.Client(socket, cfg)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, result, &Error{Stage: Handshake, Addr: addr, Err: err}
 	}
 	result.Handshake = time.Since(start)
-	return result, nil
+	return conn, result, nil
 }
 
 func configFor(addr string, base *tls.Config) *tls.Config {

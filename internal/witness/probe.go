@@ -16,9 +16,6 @@ import (
 // MaxFailure is the longest [Result.Failure], in bytes.
 const MaxFailure = 160
 
-// A DialFunc connects to an "ip:port".
-type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
-
 // ResultOf puts the outcome of a probe into words. It reports false if the probe
 // says nothing about addr, because this host could not even try.
 func ResultOf(addr netip.AddrPort, times probe.Result, err error) (Result, bool) {

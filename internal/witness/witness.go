@@ -54,8 +54,8 @@ type Config struct {
 	// forwarded so far. If it is nil, the system's own counts stand in.
 	Traffic func() (connections int, bytes uint64)
 
-	Dial   DialFunc     // nil means the system's, from Binds
-	Logger *slog.Logger // nil discards
+	Dial   probe.DialFunc // nil means the system's, from Binds
+	Logger *slog.Logger   // nil discards
 }
 
 type witness struct {
@@ -138,7 +138,7 @@ func dialable(listen netip.AddrPort) netip.AddrPort {
 
 // dialer dials from the first bind address that suits and works, or from any
 // address if none suits.
-func (w *witness) dialer(suits func(bind netip.Addr) bool) DialFunc {
+func (w *witness) dialer(suits func(bind netip.Addr) bool) probe.DialFunc {
 	if w.Dial != nil {
 		return w.Dial
 	}
@@ -208,10 +208,10 @@ func (w *witness) logStatus(reply Reply, err error) {
 	switch {
 	case status == w.status:
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-		w.Logger.Warn("cannot report to the gateway", "err", err,
+		w.Logger.Warn("cannot report to the gateway", "error", err,
 			"advice", "if it is running, check that this host comes from a source of a registered edge: see its log, and --bind")
 	case err != nil:
-		w.Logger.Warn("cannot report to the gateway", "err", err)
+		w.Logger.Warn("cannot report to the gateway", "error", err)
 	case reply.Refusal != "":
 		w.Logger.Warn("the gateway ignores this edge's reports", "why", logs.Printable(reply.Refusal))
 	default:

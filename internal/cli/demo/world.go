@@ -135,7 +135,7 @@ func (w *World) startAgent() error {
 
 // Dashboard returns an address that opens the dashboard and signs in.
 func (w *World) Dashboard() (string, error) {
-	token, err := os.ReadFile(filepath.Join(w.GatewayDir, "admin.token"))
+	token, err := os.ReadFile(filepath.Join(w.GatewayDir, installation.AdminTokenFile))
 	return fmt.Sprintf("http://%s/#token=%s", w.gateway.AdminAddr(), bytes.TrimSpace(token)), err
 }
 
