@@ -67,18 +67,6 @@ func loadAdminToken(path string) (string, error) {
 	return token, nil
 }
 
-func (g *Gateway) ready() error {
-	if g.roster.isStopping() {
-		return errors.New(stoppingText)
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.gates) == 0 {
-		return errors.New("the gateway is not listening yet")
-	}
-	return nil
-}
-
 // endpoint replies in JSON: with that status and what answer returns, or with
 // its failure.
 func endpoint[T any](status int, answer func(*http.Request) (T, error)) http.Handler {

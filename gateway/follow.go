@@ -107,12 +107,3 @@ func (g *Gateway) heed(e store.Event) {
 		g.follower.newCAs = true
 	}
 }
-
-// actorAt names a client in the audit log.
-func actorAt(peer holdfast.Peer) string {
-	actor := "measured " + peer.Measured.Addr().String()
-	if peer.Claimed.IsValid() {
-		actor += ", claimed " + peer.Claimed.Addr().String()
-	}
-	return actor
-}

@@ -12,13 +12,11 @@ package gateway
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -33,7 +31,6 @@ import (
 	"github.com/holdfast/holdfast/internal/service"
 	"github.com/holdfast/holdfast/internal/statedir"
 	"github.com/holdfast/holdfast/internal/webhook"
-	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/tlsgate"
 )
 
@@ -62,6 +59,8 @@ type Gateway struct {
 
 	monitor *monitor.Monitor
 	serving sync.Once // starts what waits for the first Serve
+
+	listening atomic.Int32 // calls of Serve that are under way
 
 	cluster   *cluster.Node // nil on SQLite
 	crossings crossings
@@ -166,62 +165,6 @@ func (g *Gateway) every(interval time.Duration, step func()) {
 }
 
 var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is closed"}
-
-// Serve takes agents from ln, a plain TCP listener, and closes it in the end.
-// It returns nil after Shutdown or Close. It may serve several listeners.
-func (g *Gateway) Serve(ln net.Listener) error {
-	if !g.enter() {
-		ln.Close()
-		return g.failure()
-	}
-	defer g.tasks.Done() // after the gate has closed, since it writes to the access log
-	gate := tlsgate.New(link.Listener{Listener: ln}, tlsgate.Config{
-		TLS: &tls.Config{
-			MinVersion:     tls.VersionTLS13,
-			GetCertificate: g.certificate,
-			NextProtos:     []string{wire.LinkALPN, wire.EnrolALPN},
-			// TLS only proves that the client holds a key. Whose key it is, is
-			// asked afterwards, when a refusal can say why.
-			ClientAuth:             tls.RequireAnyClientCert,
-			SessionTicketsDisabled: true,
-			GetConfigForClient:     g.admitWitnesses,
-		},
-		Policy:  g.sources.policy,
-		Observe: g.observe,
-	})
-	defer gate.Close()
-	defer context.AfterFunc(g.ctx, func() { gate.Close() })()
-	g.addGate(gate)
-	g.serving.Do(func() {
-		g.startMonitor(ln)
-		g.startWebhook()
-	})
-	for {
-		conn, err := gate.Accept()
-		if err != nil && g.isAside() {
-			<-g.ctx.Done()
-		}
-		if err != nil && g.ctx.Err() != nil {
-			return g.failure()
-		} else if err != nil {
-			return fmt.Errorf("accept agents: %w", err)
-		}
-		g.tasks.Go(func() { g.greet(conn) })
-	}
-}
-
-func (g *Gateway) addGate(gate *tlsgate.Listener) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.gates = append(g.gates, gate)
-}
-
-func (g *Gateway) failure() error {
-	if err := context.Cause(g.ctx); !errors.Is(err, errClosed) {
-		return err
-	}
-	return nil
-}
 
 // Shutdown stops the gateway in good order. It refuses new links and streams,
 // and sends each agent away as soon as its streams have ended, with a time to

@@ -86,6 +86,15 @@ type visitor struct {
 	spare func() bool
 }
 
+// actorAt names a client in the audit log.
+func actorAt(peer holdfast.Peer) string {
+	actor := "measured " + peer.Measured.Addr().String()
+	if peer.Claimed.IsValid() {
+		actor += ", claimed " + peer.Claimed.Addr().String()
+	}
+	return actor
+}
+
 // refusalOf turns a fault on this side into "busy", so that the agent comes
 // back and never takes it for a verdict on itself.
 func (g *Gateway) refusalOf(err error) error {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -47,12 +48,9 @@ func (m Messages) check() error {
 
 func (g *Gateway) startMessages() error {
 	cfg, mail := g.cfg.Messages, g.inst.Store().Mail(g.ctx)
-	if cfg.Rate == 0 {
-		cfg.Rate = defaultMessageRate
-	}
 	g.mail = mailbox.New(mailbox.Config{
 		Store: mail, Term: g.mailTerm(), Log: g.cfg.Logger, OutboxQuota: cfg.OutboxQuota, InboxQuota: cfg.InboxQuota,
-		Rates: mailbox.Rates{Total: cfg.Rate, PerAgent: cfg.AgentRate, PerTenant: cfg.TenantRate},
+		Rates: mailbox.Rates{Total: cmp.Or(cfg.Rate, defaultMessageRate), PerAgent: cfg.AgentRate, PerTenant: cfg.TenantRate},
 	})
 	control.HandleMessages(g.control, g.mail, g.checkRecipient)
 	g.metrics.collectors = append(g.metrics.collectors, newMessageCollector(g.mail))

@@ -1,19 +1,15 @@
 package gateway
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/fault"
-	"github.com/holdfast/holdfast/internal/mailbox"
 )
 
 func (g *Gateway) mountMessages(server *admin.Server) {
@@ -69,46 +65,4 @@ func messageOf(r *http.Request) (m holdfast.Message, err error) {
 		return m, fault.Invalid("the body is incomplete: %v", err)
 	}
 	return m, nil
-}
-
-type messageCollector struct {
-	box                      *mailbox.Mailbox
-	events, refusals, stored *prometheus.Desc
-}
-
-func newMessageCollector(box *mailbox.Mailbox) messageCollector {
-	describe := func(name, help, label string) *prometheus.Desc {
-		return prometheus.NewDesc("holdfast_gateway_"+name, help, []string{label}, nil)
-	}
-	return messageCollector{
-		box:      box,
-		events:   describe("messages_total", "Messages, by what happened to them here.", "event"),
-		refusals: describe("message_refusals_total", "Batches that were left with their agents for later.", "reason"),
-		stored:   describe("messages", "Messages in the database.", "state"),
-	}
-}
-
-func (c messageCollector) Describe(out chan<- *prometheus.Desc) {
-	out <- c.events
-	out <- c.refusals
-	out <- c.stored
-}
-
-func (c messageCollector) Collect(out chan<- prometheus.Metric) {
-	n := c.box.Counts()
-	for event, count := range map[string]uint64{
-		"sent": n.Sent, "delivered": n.Delivered, "received": n.Received, "duplicate": n.Duplicates,
-		"handled": n.Handled, "failed": n.Failed, "expired": n.Expired, "interrupted": n.Interrupted,
-	} {
-		out <- prometheus.MustNewConstMetric(c.events, prometheus.CounterValue, float64(count), event)
-	}
-	for reason, count := range map[holdfast.Reason]uint64{holdfast.Busy: n.Busy, holdfast.Quota: n.Quota} {
-		out <- prometheus.MustNewConstMetric(c.refusals, prometheus.CounterValue, float64(count), string(reason))
-	}
-	// A database in trouble must not take the other metrics with it.
-	if t, err := c.box.Totals(context.Background()); err == nil {
-		for state, count := range map[string]int64{"queued": t.Queued, "waiting": t.Waiting, "dead": t.Dead} {
-			out <- prometheus.MustNewConstMetric(c.stored, prometheus.GaugeValue, float64(count), state)
-		}
-	}
 }

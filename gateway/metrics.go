@@ -4,7 +4,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/tlsgate"
 )
 
 type metrics struct {
@@ -89,17 +88,4 @@ func (g *Gateway) census() (c census) {
 		}
 	}
 	return c
-}
-
-func (g *Gateway) gateStats() (sum tlsgate.Stats) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, gate := range g.gates {
-		s := gate.Stats()
-		sum.Waiting += s.Waiting
-		sum.Empty += s.Empty
-		sum.Probes += s.Probes
-		sum.Shed += s.Shed
-	}
-	return sum
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"io"
 	"sync"
@@ -72,10 +71,6 @@ func (r *renewals) done(name string) {
 	if again {
 		r.add(name)
 	}
-}
-
-func (g *Gateway) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return new(g.inst.Certificate()), nil
 }
 
 func (g *Gateway) renewIfDue(agent store.Agent) {
