@@ -32,8 +32,17 @@ var (
 	fleetRate = flag.Float64("fleet-rate", 3000, "the gateway's message rate")
 )
 
-// weeksBacklog is a message an hour.
-const weeksBacklog = 7 * 24
+const (
+	// weeksBacklog is a message an hour.
+	weeksBacklog = 7 * 24
+
+	// Intake is sampled for 2 seconds at a time, and what was granted before a sample
+	// may be stored during it. Over the whole run there is no such excuse.
+	maxPeakIntake, maxMeanIntake = 1.1, 1.0
+	// A stream that pauses for longer would time out in many a program.
+	maxEcho             = 5 * time.Second
+	maxFreezeHandshakes = 2
+)
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
@@ -120,6 +129,15 @@ func (f *fleet) must(err error) {
 	f.b.Helper()
 	if err != nil {
 		f.b.Fatal(err)
+	}
+}
+
+// atMost reports a figure, and fails if it is beyond its target.
+func (f *fleet) atMost(target, figure float64, unit string) {
+	f.b.Helper()
+	f.b.ReportMetric(figure, unit)
+	if figure > target {
+		f.b.Errorf("%s is %.3g, and should be at most %g", unit, figure, target)
 	}
 }
 
@@ -219,16 +237,16 @@ func BenchmarkFleetBacklog(b *testing.B) {
 		waiting = slices.DeleteFunc(waiting, func(m *member) bool { return m.Agent.mail.box.Counts().Delivered > 0 })
 	}
 	b.ReportMetric(time.Since(began).Seconds(), "s-until-all-progress")
-	b.ReportMetric(last/time.Since(began).Seconds() / *fleetRate, "mean-intake/rate")
-	b.ReportMetric(peak / *fleetRate, "peak-intake/rate")
+	f.atMost(maxMeanIntake, last/time.Since(began).Seconds() / *fleetRate, "mean-intake/rate")
+	f.atMost(maxPeakIntake, peak / *fleetRate, "peak-intake/rate")
 	stopPinging()
 	f.must(pinger.Wait())
 	slices.Sort(echoes)
 	b.ReportMetric(echoes[len(echoes)/2].Seconds()*1000, "ms-median-echo")
-	b.ReportMetric(echoes[len(echoes)-1].Seconds()*1000, "ms-worst-echo")
+	f.atMost(maxEcho.Seconds()*1000, echoes[len(echoes)-1].Seconds()*1000, "ms-worst-echo")
 
 	f.freeze(3 * time.Second)
-	b.ReportMetric(float64(f.alarms.Load()), "false-alarms")
+	f.atMost(0, float64(f.alarms.Load()), "false-alarms")
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -246,6 +264,6 @@ func (f *fleet) freeze(d time.Duration) {
 	for _, m := range f.members {
 		most, all = max(most, m.dials.Load()), all+m.dials.Load()
 	}
-	f.b.ReportMetric(float64(most), "most-freeze-handshakes")
+	f.atMost(maxFreezeHandshakes, float64(most), "most-freeze-handshakes")
 	f.b.ReportMetric(float64(all)/float64(len(f.members)), "mean-freeze-handshakes")
 }
