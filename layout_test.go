@@ -26,7 +26,7 @@ var groups = [][]string{
 		"internal/webhook", "internal/witness",
 	},
 	{
-		"internal/enrolment", "internal/firewall", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
+		"internal/enrolment", "internal/firewall", "internal/greeting", "internal/netwatch", "internal/pin", "internal/pki", "internal/probe",
 		"internal/proxy", "internal/statedir", "internal/store",
 	},
 	{

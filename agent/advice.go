@@ -111,12 +111,9 @@ func (k *keeper) tend(now time.Time) time.Time {
 	return c.lookAt
 }
 
-// A proof is how a race asks the gateway through one edge.
-type proof = func(context.Context, net.Conn, netip.AddrPort) (*answer, error)
-
 // steer applies the advice to a race. A draining edge may replace a carrier that
 // has failed, but not one that works.
-func (a *advice) steer(p purpose, try selection.Attempt, ask proof) (selection.Attempt, proof) {
+func (a *advice) steer(p purpose, try selection.Attempt, ask question) (selection.Attempt, question) {
 	try.Last = slices.Concat(try.Last, a.avoided())
 	draining := a.draining()
 	return try, func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {

@@ -4,16 +4,19 @@ import (
 	"cmp"
 	"crypto/ecdsa"
 	"crypto/sha256"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/atomicfile"
@@ -23,6 +26,9 @@ import (
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/wire"
 )
+
+// storeWait is the longest that a handshake waits for a new key to reach the disk.
+const storeWait = time.Second
 
 // An identity is who the agent is, or is about to become.
 type identity struct {
@@ -35,7 +41,8 @@ type identity struct {
 	nextKey  *ecdsa.PrivateKey
 	proposed string
 
-	renewing sync.Mutex // gives enrolment.NextKeyFile to one renewal at a time
+	renewing sync.Mutex    // gives enrolment.NextKeyFile to one renewal at a time
+	storing  chan struct{} // holds a value during a commit
 
 	mu      sync.Mutex
 	creds   enrolment.Credentials
@@ -53,7 +60,7 @@ func loadIdentity(cfg Config) (*identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := &identity{dir: cfg.Dir, name: creds.Name, creds: creds, trusted: creds.Pins}
+	id := &identity{dir: cfg.Dir, name: creds.Name, creds: creds, trusted: creds.Pins, storing: make(chan struct{}, 1)}
 	enrolled := creds.Key != nil
 	if strings.TrimSpace(cfg.Token) == "" {
 		if !enrolled {
@@ -120,6 +127,8 @@ func (id *identity) enrolled(e *wire.Enrolled) error {
 
 // commit makes creds, whose key is in enrolment.NextKeyFile, the agent's own.
 func (id *identity) commit(creds enrolment.Credentials) error {
+	id.storing <- struct{}{}
+	defer func() { <-id.storing }()
 	chain, err := x509.ParseCertificates(slices.Concat(creds.Certificate, slices.Concat(creds.Issuers...)))
 	if err != nil || len(chain) < 2 || !creds.Key.PublicKey.Equal(chain[0].PublicKey) || chain[0].CheckSignatureFrom(chain[1]) != nil {
 		return &holdfast.Error{Reason: holdfast.Protocol, Detail: "the gateway's certificate is not for our key, or comes without its CA"}
@@ -154,4 +163,20 @@ func (id *identity) pins() pin.Set {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	return id.trusted
+}
+
+func (id *identity) tlsConfig() *tls.Config {
+	host, _, _ := net.SplitHostPort(id.name) // checked with the token
+	return pin.TLSConfig(host, id.pins)
+}
+
+// present chooses the certificate as late as a handshake allows. A race can overlap
+// a renewal, and the key from before that would be refused, or be renewed again.
+func (id *identity) present(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	select {
+	case id.storing <- struct{}{}:
+		<-id.storing
+	case <-time.After(storeWait):
+	}
+	return new(id.current().TLS()), nil
 }

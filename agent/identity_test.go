@@ -349,17 +349,43 @@ func TestARenewalSurvivesTheGatewaysEndAtAnyMoment(t *testing.T) {
 			w.gateway.Close()
 			w.edges[0].Revive()
 			w.startGateway()
-			// An agent that dials with its old key while it stores the new one is
-			// asked again, so there may be two renewals.
 			w.await("a renewal", time.Minute, func() bool {
 				now := w.record(in, "acme")
 				return now.Key != before.Key && !now.Due(time.Now())
 			})
-			if renewals := w.record(in, "acme").Generation - before.Generation; renewals < 1 || renewals > 2 {
+			if renewals := w.record(in, "acme").Generation - before.Generation; renewals != 1 {
 				t.Errorf("%d renewals", renewals)
 			}
 			h = w.restart(h)
 			roundTrip(t, h.dialEcho(t))
+		}
+	})
+}
+
+func TestARaceThatBeganBeforeARenewalPresentsTheNewKey(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h, in, edge := w.startAgent("acme"), w.admin(), w.edges[0].Addr()
+		ask := h.identity.askHello(nil, nil, newRun(), "")
+		must(t, in.AskRenewal(t.Context(), "acme"))
+		w.awaitGeneration(in, "acme", 2)
+		conn, err := w.net.DialContext(t.Context(), "tcp", edge.String())
+		must(t, err)
+		defer conn.Close()
+		if got, err := ask(t.Context(), conn, edge); err != nil || got.refusal != nil {
+			t.Errorf("got the refusal %v, and %v", got.refusal, err)
+		}
+	})
+}
+
+func TestAHandshakeWaitsForAKeyBeingStoredButNotForAHungDisk(t *testing.T) {
+	simulate(t, gateway.Config{}, delays(10), func(t *testing.T, w *world) {
+		h := w.startAgent("acme")
+		conn := h.dialEcho(t)
+		h.identity.storing <- struct{}{}
+		w.edges[0].Kill()
+		w.edges[0].Revive()
+		if pause := roundTrip(t, conn); pause < storeWait || pause > 2*storeWait {
+			t.Errorf("the stream paused for %v", pause)
 		}
 	})
 }

@@ -85,18 +85,22 @@ func (k *keeper) step(now time.Time) time.Time {
 	if state.Attached && k.carrier != nil && !k.carrier.accepted {
 		k.onAccepted()
 	}
-	if k.carrier != nil && !state.Overdue && !state.Heard.IsZero() {
+	if k.carrier != nil && !state.Overdue {
+		if state.Heard.IsZero() {
+			return time.Time{} // it has failed, and is about to say why
+		}
 		k.trust(now)
 		return k.tend(now)
 	}
-	if k.carrier != nil && !state.Overdue {
-		return time.Time{} // it has failed, and is about to say why
-	}
+	return k.repair(now, k.dials.Load() > 0 || state.Streams > 0 && k.shown.link.Context().Err() == nil)
+}
 
+// repair is the step for a carrier that is missing or overdue. Urgent says that a
+// stream or a Dial is waiting.
+func (k *keeper) repair(now time.Time, urgent bool) time.Time {
 	if k.race != nil && k.race.purpose == toImprove {
 		k.abandon() // its one edge is no answer to a failure
 	}
-	urgent := k.dials.Load() > 0 || state.Streams > 0 && k.shown.link.Context().Err() == nil
 	switch {
 	case k.spare != nil && k.carrier != nil && now.Before(k.spareAt):
 		return k.spareAt
@@ -190,8 +194,7 @@ func (k *keeper) note(why error) {
 func (k *keeper) giveUp(why error) {
 	k.note(why)
 	k.log.Error("the agent has stopped dialling", "reason", k.shown.reason, "error", why)
-	k.shown.carried, k.shown.retry = false, time.Time{}
-	k.show(k.shown)
+	k.showStopped() // before Wait returns
 	k.cancel(why)
 }
 
@@ -207,6 +210,10 @@ func (k *keeper) finish() {
 		}
 		l.Close(why)
 	}
+	k.showStopped()
+}
+
+func (k *keeper) showStopped() {
 	k.shown.carried, k.shown.retry = false, time.Time{}
 	k.show(k.shown)
 }

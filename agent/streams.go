@@ -68,13 +68,13 @@ func (a *Agent) openStream(ctx context.Context, service string) (*link.Stream, e
 
 // explain adds to a context's error why the agent is offline, if it is.
 func (a *Agent) explain(err error) error {
-	status := a.Status()
-	if status.Connected {
+	v, _ := a.look() // Status would wait for the message database
+	if v.carried && v.link.State().Attached {
 		return err
 	}
 	detail := "the agent is not connected"
-	if status.Detail != "" {
-		detail += " (" + status.Detail + ")"
+	if v.detail != "" {
+		detail += " (" + v.detail + ")"
 	}
 	return &holdfast.Error{Reason: holdfast.Offline, Detail: detail, Err: err}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"github.com/holdfast/holdfast/internal/greeting"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -199,7 +200,7 @@ func (c *cluster) awaitFleet(links int64) {
 // its state directory.
 func (c *cluster) simulate(cfg *tls.Config) {
 	const maxBackoff, stagger = 30 * time.Second, 300 * time.Millisecond
-	hello := &wire.Hello{Version: wire.Version, Dialled: c.edge, Run: rand.Uint64()}
+	hello := &wire.Hello{Dialled: c.edge, Run: rand.Uint64()}
 	for failures := 0; c.ctx.Err() == nil; {
 		attached, err := c.carry(cfg, hello)
 		wait := rand.N(stagger)
@@ -229,8 +230,9 @@ func (c *cluster) carry(cfg *tls.Config, hello *wire.Hello) (attached bool, err 
 	defer raw.Close()
 	_ = raw.SetDeadline(giveUp) // until Attach lifts it
 	defer context.AfterFunc(c.ctx, func() { raw.Close() })()
-	conn, answer := tls.Client(link.Socket(raw), cfg), new(wire.Hello)
-	if err := errors.Join(wire.Write(conn, wire.TypeHello, hello), wire.Read(conn, wire.TypeHello, answer)); err != nil {
+	conn := tls.Client(link.Socket(raw), cfg)
+	answer, err := greeting.Hello(c.ctx, conn, hello)
+	if err != nil {
 		return false, err
 	}
 	hello.Link, hello.Owner, hello.Returning = answer.Link, answer.Owner, true

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"flag"
 	"fmt"
+	"github.com/holdfast/holdfast/internal/greeting"
 	"io"
 	"net"
 	"os"
@@ -51,8 +52,8 @@ func joinGateway(t *turn, addr string, cfg *tls.Config) opener {
 	cfg = cfg.Clone()
 	cfg.NextProtos = []string{wire.LinkALPN}
 	conn := dialTLS(t, addr, cfg)
-	must(t, wire.Write(conn, wire.TypeHello, &wire.Hello{Version: wire.Version, Dialled: addr}))
-	must(t, wire.Read(conn, wire.TypeHello, new(wire.Hello)))
+	_, err := greeting.Hello(t.Context(), conn, &wire.Hello{Dialled: addr})
+	must(t, err)
 	l := link.New(link.Config{Side: link.AgentSide, Grace: time.Minute})
 	t.Cleanup(func() { l.Close(io.EOF) })
 	carrier, err := l.Attach(link.Path{Conn: conn})

@@ -20,6 +20,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/selection"
 )
 
 // Each step is one round trip, and this covers the slowest that an agent can use.
@@ -95,12 +96,7 @@ func (cfg *Config) resolve(ctx context.Context) (targets []string, step Step) {
 	ips, err := cfg.Resolver.LookupNetIP(ctx, "ip", host)
 	step = Step{Hop: DNS, Took: time.Since(start)}
 
-	var edges []netip.AddrPort
-	for _, ip := range ips {
-		if edge := netip.AddrPortFrom(ip.Unmap(), uint16(port)); !edge.Addr().IsUnspecified() && !slices.Contains(edges, edge) {
-			edges = append(edges, edge)
-		}
-	}
+	edges := selection.Usable(ips, uint16(port))
 	switch failure, _ := errors.AsType[*net.DNSError](err); {
 	case failure != nil && failure.IsNotFound:
 		step, edges = step.fail(NoSuchName, err), cfg.Remembered

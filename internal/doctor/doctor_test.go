@@ -41,7 +41,7 @@ func answering(t *testing.T, refusal holdfast.Reason) (doctor.Config, *simnet.Ne
 			// The doctor's report shows whether these worked.
 			_ = wire.Read(conn, wire.TypeHello, new(wire.Hello))
 			if refusal == "" {
-				_ = wire.Write(conn, wire.TypeHello, &wire.Hello{Version: wire.Version, TimeMs: time.Now().UnixMilli()})
+				_ = wire.Write(conn, wire.TypeHello, &wire.Hello{Version: wire.Version, Link: []byte{1}, TimeMs: time.Now().UnixMilli()})
 			} else {
 				_ = wire.Write(conn, wire.TypeGoAway, &wire.Failure{Reason: string(refusal)})
 			}

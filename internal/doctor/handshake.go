@@ -49,7 +49,7 @@ func (cfg *Config) shake(ctx context.Context, conn net.Conn, vary func(*tls.Conf
 	h.err = h.conn.HandshakeContext(ctx)
 	h.took = time.Since(start)
 	if errors.Is(h.err, context.DeadlineExceeded) {
-		h.err = fmt.Errorf("no answer within %v", cfg.Timeout)
+		h.err = cfg.errNoAnswer()
 	}
 	return h
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/greeting"
 	"github.com/holdfast/holdfast/internal/proxy"
-	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -41,11 +41,15 @@ func (cfg *Config) walk(ctx context.Context, target string, dns Step) Path {
 
 	origin, identity := Step{Hop: Origin}, Step{Hop: Identity}
 	start := time.Now()
-	hello, err := cfg.greet(ctx, h.conn)
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	hello, err := greeting.Hello(ctx, h.conn, new(wire.Hello))
 	origin.Took = time.Since(start)
-	if off := cfg.Now().Sub(time.UnixMilli(hello.TimeMs)); hello.TimeMs != 0 && off.Abs() > maxSkew {
-		clock = clock.fail(WrongClock, fmt.Errorf("this host says %s and the gateway %s",
-			stamp(cfg.Now()), stamp(time.UnixMilli(hello.TimeMs))))
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = cfg.errNoAnswer()
+	}
+	if theirs := time.UnixMilli(hello.GetTimeMs()); hello.GetTimeMs() != 0 && cfg.Now().Sub(theirs).Abs() > maxSkew {
+		clock = clock.fail(WrongClock, fmt.Errorf("this host says %s and the gateway %s", stamp(cfg.Now()), stamp(theirs)))
 	}
 	path.Steps, path.Works = append(path.Steps, clock), err == nil
 
@@ -67,18 +71,9 @@ func (cfg *Config) walk(ctx context.Context, target string, dns Step) Path {
 	return path
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func (cfg *Config) errNoAnswer() error { return fmt.Errorf("no answer within %v", cfg.Timeout) }
 
-// greet exchanges HELLOs. The result is never nil.
-func (cfg *Config) greet(ctx context.Context, conn net.Conn) (*wire.Hello, error) {
-	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
-	hello := new(wire.Hello)
-	// A refusal may have closed the connection already; the read will tell.
-	_ = wire.Write(conn, wire.TypeHello, &wire.Hello{Version: wire.Version, Software: version.String()})
-	return hello, wire.Read(conn, wire.TypeHello, hello)
-}
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // connect returns a connection to target, or nil if the last step failed.
 func (cfg *Config) connect(ctx context.Context, target string) (net.Conn, []Step) {

@@ -69,14 +69,7 @@ func (d *Dialer) addresses() ([]netip.AddrPort, error) {
 	if err != nil {
 		return nil, err
 	}
-	var edges []netip.AddrPort
-	for _, ip := range ips {
-		edge := netip.AddrPortFrom(ip.Unmap(), d.port)
-		// A DNS filter answers 0.0.0.0, which would dial this very host.
-		if edge.IsValid() && !edge.Addr().IsUnspecified() && !slices.Contains(edges, edge) {
-			edges = append(edges, edge)
-		}
-	}
+	edges := Usable(ips, d.port)
 	if len(edges) == 0 {
 		return nil, errors.New("the answer holds no usable address")
 	}
@@ -85,6 +78,18 @@ func (d *Dialer) addresses() ([]netip.AddrPort, error) {
 		return rank.Interleave(sorted(edges))[:maxCandidates], nil
 	}
 	return rank.Interleave(edges), nil
+}
+
+// Usable returns the edges in an answer from DNS.
+func Usable(ips []netip.Addr, port uint16) (edges []netip.AddrPort) {
+	for _, ip := range ips {
+		edge := netip.AddrPortFrom(ip.Unmap(), port)
+		// A DNS filter answers 0.0.0.0, which would dial this very host.
+		if edge.IsValid() && !edge.Addr().IsUnspecified() && !slices.Contains(edges, edge) {
+			edges = append(edges, edge)
+		}
+	}
+	return edges
 }
 
 func sorted(edges []netip.AddrPort) []netip.AddrPort {

@@ -1,0 +1,50 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/holdfast/holdfast/internal/control"
+	"github.com/holdfast/holdfast/internal/enrolment"
+	"github.com/holdfast/holdfast/internal/proxy"
+	"github.com/holdfast/holdfast/internal/selection"
+)
+
+func (a *Agent) newDialer(cfg Config) (*selection.Dialer, error) {
+	if cfg.Dial != nil {
+		cfg.Proxy = cmp.Or(cfg.Proxy, proxy.Off)
+	}
+	via, err := proxy.Choose(cfg.Proxy, a.identity.name, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	way := control.Way{Name: a.identity.name, Proxy: proxy.Off}
+	if via != nil {
+		way.Proxy = via.String()
+		a.log.Info("using a proxy", "scheme", via.Scheme, "addr", proxy.Addr(via))
+	}
+	control.Handle(a.control, control.WayOut, func(context.Context, control.None) (control.Way, error) {
+		return control.Way{Name: way.Name, Pins: a.identity.pins(), Proxy: way.Proxy}, nil
+	})
+	return selection.New(selection.Config{
+		Name:             a.identity.name,
+		TLS:              a.identity.tlsConfig(),
+		StateFile:        filepath.Join(cfg.Dir, enrolment.EdgesFile),
+		FailbackInterval: cfg.FailbackInterval,
+		Resolver:         cfg.Resolver,
+		Dial:             cfg.Dial,
+		Proxy:            via,
+		Logger:           cfg.Logger,
+	})
+}
+
+// edgeName is for messages. A proxy that connects by name does not tell its edge.
+func edgeName(edge netip.AddrPort) string {
+	if !edge.IsValid() {
+		return "behind the proxy"
+	}
+	return edge.String()
+}
