@@ -19,7 +19,7 @@ func (c *agentsRenewCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	defer in.Close()
 	if err := in.AskRenewal(ctx, c.Agent); err != nil {
-		return hintAgent(usageIfInvalid(err), c.Dir)
+		return explainAgent(err, c.Dir)
 	}
 	announceIdentities(ctx, c.Dir)
 	_, err = fmt.Fprintf(env.Stdout, "%s will get a new key as soon as it is connected.\n", c.Agent)

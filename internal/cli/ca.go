@@ -40,12 +40,12 @@ func (c *caRotateCmd) Run(ctx context.Context, env *shell.Env) error {
 	defer in.Close()
 	next, err := in.RotateCA(ctx)
 	if holdfast.ReasonOf(err) == holdfast.Quota {
-		return shell.Hint(err, "retire the oldest first: holdfast ca retire --dir %s", shellWord(c.Dir))
+		return shell.Hint(err, "retire the oldest first: holdfast ca retire --dir %s", shell.Word(c.Dir))
 	} else if err != nil {
 		return err
 	}
 	announceIdentities(ctx, c.Dir)
-	_, err = fmt.Fprintf(env.Stdout, rotateReport, next, shellWord(c.Dir))
+	_, err = fmt.Fprintf(env.Stdout, rotateReport, next, shell.Word(c.Dir))
 	return err
 }
 
@@ -96,7 +96,7 @@ func (c *caRetireCmd) Run(ctx context.Context, env *shell.Env) error {
 	defer in.Close()
 	plan, err := in.PlanRetirement(ctx, c.Pin)
 	if err != nil {
-		return shell.Hint(err, "see: holdfast ca list --dir %s", shellWord(c.Dir))
+		return shell.Hint(err, "see: holdfast ca list --dir %s", shell.Word(c.Dir))
 	}
 	if plan.Count() > 0 && !c.Force {
 		return shell.Hint(fmt.Errorf("some still depend on CA %d", plan.CAs[0].Serial), retireAdvice, dependantsText(plan.Dependants), in.Pin())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 
@@ -62,22 +61,15 @@ func (c *connectCmd) listen(ctx context.Context, env *shell.Env, g *gatewayClien
 
 func (c *connectCmd) explain(err error) error {
 	if errors.Is(err, control.ErrNotRunning) {
-		return shell.Hint(err, "connect goes through the gateway; start it with: holdfast gateway --dir %s --listen ADDR", shellWord(c.Dir))
+		return shell.Hint(err, "connect goes through the gateway; start it with: holdfast gateway --dir %s --listen ADDR", shell.Word(c.Dir))
 	}
 	switch holdfast.ReasonOf(err) {
 	case holdfast.NotExposed:
 		return shell.Hint(err, "add it on the agent with: --expose %s=HOST:PORT", c.Service)
 	case holdfast.Offline:
-		return shell.Hint(err, "see: holdfast agents show --dir %s %s", shellWord(c.Dir), c.Agent)
+		return shell.Hint(err, "see: holdfast agents show --dir %s %s", shell.Word(c.Dir), c.Agent)
 	}
-	return hintAgent(err, c.Dir)
-}
-
-func hintAgent(err error, dir string) error {
-	if holdfast.ReasonOf(err) == holdfast.UnknownAgent {
-		return shell.Hint(err, "see: holdfast agents list --dir %s", shellWord(dir))
-	}
-	return err
+	return explainAgent(err, c.Dir)
 }
 
 // A gatewayClient opens streams to one target, across restarts of the gateway.
@@ -118,43 +110,3 @@ func (g *gatewayClient) close() {
 		g.client.Close()
 	}
 }
-
-// joinStdio returns when the bridge is done with standard input and output. It
-// does not wait for a read or write on them, which nothing can interrupt.
-func joinStdio(ctx context.Context, s *link.Stream, env *shell.Env) error {
-	end := &stdio{Reader: env.Stdin, Writer: env.Stdout, interactive: env.Interactive(), done: make(chan error, 2)}
-	go bridge.Join(s, end) //nolint:errcheck // end is told
-	select {
-	case err := <-end.done:
-		s.Close()
-		return err
-	case <-ctx.Done():
-		return errors.New("interrupted")
-	}
-}
-
-type stdio struct {
-	io.Reader
-	io.Writer
-	interactive bool
-	done        chan error
-}
-
-// CloseWrite passes a half-close on. A person at a terminal has no use for one.
-func (s *stdio) CloseWrite() error {
-	if s.interactive {
-		return s.Close()
-	}
-	if c, ok := s.Writer.(io.Closer); ok {
-		return c.Close()
-	}
-	return nil
-}
-
-func (s *stdio) Close() error {
-	s.done <- nil
-	return nil
-}
-
-func (s *stdio) Abort(why error)        { s.done <- why }
-func (*stdio) Context() context.Context { return context.Background() }

@@ -69,6 +69,6 @@ func (c *dbMoveCmd) Run(ctx context.Context, env *shell.Env) error {
 	if err := installation.Move(ctx, c.Dir, url); err != nil {
 		return hintOccupied(hintInit(usageIfInvalid(err), c.Dir))
 	}
-	_, err = fmt.Fprintf(env.Stdout, moveReport, shellWord(c.Dir), shellWord(filepath.Join(c.Dir, installation.MovedFile)))
+	_, err = fmt.Fprintf(env.Stdout, moveReport, shell.Word(c.Dir), shell.Word(filepath.Join(c.Dir, installation.MovedFile)))
 	return err
 }

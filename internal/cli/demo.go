@@ -59,9 +59,9 @@ func (c *demoCmd) stay(ctx context.Context, env *shell.Env, w *demo.World, kille
 	}
 	self := "holdfast"
 	if path, err := os.Executable(); err == nil {
-		self = shellWord(path)
+		self = shell.Word(path)
 	}
-	gw, agent := shellWord(w.GatewayDir), shellWord(w.AgentDir)
+	gw, agent := shell.Word(w.GatewayDir), shell.Word(w.AgentDir)
 	try := new(strings.Builder)
 	fmt.Fprintf(try, "\nStill running, until Ctrl-C. The dashboard is at\n\n  %[6]s\n\nIn another terminal, try:\n\n"+
 		"  %[1]s status --dir %[3]s\n  %[1]s agents list --dir %[2]s\n  %[1]s edges list --dir %[2]s\n"+

@@ -15,6 +15,8 @@ import (
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/edge"
+	"github.com/holdfast/holdfast/internal/pin"
+	"github.com/holdfast/holdfast/internal/witness"
 )
 
 func (c *edgeCmd) Run(ctx context.Context, env *shell.Env) error {
@@ -102,4 +104,30 @@ func (c *edgeCmd) reload(env *shell.Env, e *edge.Edge, log *slog.Logger) {
 		log.Warn("only origins are reloaded; the other changes need a restart", "file", env.ConfigFile())
 	}
 	log.Info("origins reloaded", "file", env.ConfigFile(), "origins", next.Origins)
+}
+
+// witnessEdge reports on an edge of this process until ctx ends.
+func witnessEdge(ctx context.Context, e *edge.Edge, settings *edgeCmd, log *slog.Logger) {
+	if settings.Pin == (pin.Pin{}) {
+		log.Info("without --pin, this edge sends the gateway no reports")
+		return
+	}
+	witness.Run(ctx, witness.Config{
+		Pin: settings.Pin, Watch: e.Addr(), Binds: settings.Binds, Logger: log,
+		Origins: func() []string {
+			var healthy, others []string
+			for _, o := range e.Stats().Origins {
+				if o.Healthy && !o.Removed {
+					healthy = append(healthy, o.Addr.String())
+				} else if !o.Removed {
+					others = append(others, o.Addr.String())
+				}
+			}
+			return append(healthy, others...)
+		},
+		Traffic: func() (int, uint64) {
+			s := e.Stats()
+			return s.Connections, s.ClientBytes + s.OriginBytes
+		},
+	})
 }

@@ -36,7 +36,7 @@ func edgeSnapshot(ctx context.Context, dir string, in *installation.Installation
 // explainEdge dresses up an error from a change to the edges, which may be nil.
 func explainEdge(err error, dir string) error {
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrExists) {
-		return shell.Hint(err, "see: holdfast edges list --dir %s", shellWord(dir))
+		return shell.Hint(err, "see: holdfast edges list --dir %s", shell.Word(dir))
 	}
 	return usageIfInvalid(err)
 }

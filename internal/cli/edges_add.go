@@ -101,7 +101,7 @@ func printEdgeSetup(env *shell.Env, in *installation.Installation, edge store.Ed
 	fmt.Fprintf(env.Stderr, "Registered edge %s. Once this runs there, it belongs in the DNS records of %s:\n",
 		edge.Name, strings.Join(edge.Routes, " and "))
 	for _, flags := range listenFlags(edge) {
-		if _, err := fmt.Fprintf(env.Stdout, "holdfast edge %s --origin %s --pin %s\n", flags, shellWord(origin), in.Pin()); err != nil {
+		if _, err := fmt.Fprintf(env.Stdout, "holdfast edge %s --origin %s --pin %s\n", flags, shell.Word(origin), in.Pin()); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func listenFlags(edge store.Edge) []string {
 	for _, address := range edge.Addresses {
 		flags := fmt.Sprintf("--listen :%d", address.Port())
 		if address.Addr().IsLoopback() {
-			flags = "--listen " + shellWord(address.String())
+			flags = "--listen " + shell.Word(address.String())
 			for _, source := range edge.Sources {
 				if source.IsLoopback() {
 					flags += " --bind " + source.String()

@@ -51,13 +51,13 @@ func (c *edgesDrainCmd) Run(ctx context.Context, env *shell.Env) error {
 		drain, err = in.Drain(ctx, c.Name, c.Over)
 	}
 	if _, last := errors.AsType[*store.LastEdgeError](err); last {
-		return shell.Hint(err, "add another, and prove it with: holdfast edges check --dir %s NAME", shellWord(c.Dir))
+		return shell.Hint(err, "add another, and prove it with: holdfast edges check --dir %s NAME", shell.Word(c.Dir))
 	} else if err != nil {
 		return explainEdge(err, c.Dir)
 	}
 	announceEdges(ctx, c.Dir)
 	fmt.Fprintf(env.Stderr, "Draining edge %s over %v. It is out of rotation until: holdfast edges drain --dir %s %s --cancel\n",
-		c.Name, c.Over, shellWord(c.Dir), c.Name)
+		c.Name, c.Over, shell.Word(c.Dir), c.Name)
 	if !c.Wait {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (c *edgesDrainCmd) wait(ctx context.Context, env *shell.Env, deadline time.
 			return nil
 		case time.Now().After(deadline):
 			return shell.Hint(errors.New("the drain is overdue: "+progress),
-				"an agent stays if it reaches no other edge; see: holdfast edges routes --dir %s", shellWord(c.Dir))
+				"an agent stays if it reaches no other edge; see: holdfast edges routes --dir %s", shell.Word(c.Dir))
 		}
 		select {
 		case <-time.After(drainPoll):

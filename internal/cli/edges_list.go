@@ -32,7 +32,7 @@ func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
 		return shell.PrintJSON(env, list)
 	}
 	if len(list) == 0 {
-		fmt.Fprintf(env.Stderr, "No edge is registered. Add one with: holdfast edges add --dir %s NAME IP:%s\n", shellWord(c.Dir), in.Port())
+		fmt.Fprintf(env.Stderr, "No edge is registered. Add one with: holdfast edges add --dir %s NAME IP:%s\n", shell.Word(c.Dir), in.Port())
 		return nil
 	}
 
@@ -53,12 +53,4 @@ func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
 		})
 	}
 	return shell.PrintTable(env, rows)
-}
-
-func commaList[T fmt.Stringer](values []T) string {
-	texts := make([]string, len(values))
-	for i, v := range values {
-		texts[i] = v.String()
-	}
-	return strings.Join(texts, ",")
 }

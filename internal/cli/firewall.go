@@ -56,7 +56,7 @@ func (f firewallFlags) policy(ctx context.Context) (firewall.Policy, error) {
 	}
 	if len(edges) == 0 {
 		return firewall.Policy{}, shell.Hint(errors.New("no edge is registered, so the rules would lock every agent out"),
-			"nothing was changed; register one with: holdfast edges add --dir %s NAME IP:PORT", shellWord(f.Dir))
+			"nothing was changed; register one with: holdfast edges add --dir %s NAME IP:PORT", shell.Word(f.Dir))
 	}
 	var allowed []netip.Prefix
 	for _, network := range f.Allow {

@@ -21,7 +21,7 @@ func (c *gatewaysCmd) Run(ctx context.Context, env *shell.Env) error {
 	defer in.Close()
 	if !in.Store().Shared() {
 		return shell.Hint(fmt.Errorf("%s uses SQLite, and so has one gateway", c.Dir),
-			"for several, move it to PostgreSQL: holdfast db move --dir %s --db postgres://…", shellWord(c.Dir))
+			"for several, move it to PostgreSQL: holdfast db move --dir %s --db postgres://…", shell.Word(c.Dir))
 	}
 	members, err := in.Store().Members(ctx)
 	switch {

@@ -48,6 +48,6 @@ func (c *initCmd) Run(ctx context.Context, env *shell.Env) error {
 	if in.Origin() == in.Name() {
 		fmt.Fprintln(env.Stderr, "warning: the public name is also the origin, so every token reveals the gateway's address")
 	}
-	_, err = fmt.Fprintf(env.Stdout, initReport, shellWord(c.Dir), in.Name(), in.Pin(), listen, in.Port())
+	_, err = fmt.Fprintf(env.Stdout, initReport, shell.Word(c.Dir), in.Name(), in.Pin(), listen, in.Port())
 	return err
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"runtime"
-	"strings"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/cli/shell"
@@ -25,10 +23,16 @@ func announceEdges(ctx context.Context, dir string) {
 	_, _ = control.Call[control.None](ctx, dir, control.ReloadEdges, control.None{})
 }
 
+// announceIdentities has a running gateway act on a change to agents or CAs
+// now. If that fails, it does so by itself within a second.
+func announceIdentities(ctx context.Context, dir string) {
+	_, _ = control.Call[control.None](ctx, dir, control.CatchUp, control.None{})
+}
+
 // hintInit says how to set dir up, if that is what err complains of.
 func hintInit(err error, dir string) error {
 	if errors.Is(err, installation.ErrNotInitialised) {
-		return shell.Hint(err, "set it up with: holdfast init --dir %s --name HOST:PORT", shellWord(dir))
+		return shell.Hint(err, "set it up with: holdfast init --dir %s --name HOST:PORT", shell.Word(dir))
 	}
 	return err
 }
@@ -39,17 +43,4 @@ func usageIfInvalid(err error) error {
 		return shell.Usage(err)
 	}
 	return err
-}
-
-// shellWord quotes s, if need be, for a command that is printed to be pasted.
-func shellWord(s string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
-	switch {
-	case strings.Trim(s, plain) == "":
-		return s
-	case runtime.GOOS == "windows":
-		return `"` + s + `"`
-	default:
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
 }

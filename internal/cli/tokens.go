@@ -64,7 +64,7 @@ func (c *tokensListCmd) Run(ctx context.Context, env *shell.Env) error {
 	case c.JSON:
 		return shell.PrintJSON(env, list)
 	case len(list) == 0:
-		fmt.Fprintf(env.Stderr, "No token can be used. Make one with: holdfast token --dir %s AGENT\n", shellWord(c.Dir))
+		fmt.Fprintf(env.Stderr, "No token can be used. Make one with: holdfast token --dir %s AGENT\n", shell.Word(c.Dir))
 		return nil
 	}
 	rows := [][]string{{"ID", "FOR", "TENANT", "STATE", "USED", "EXPIRES"}}
@@ -87,7 +87,7 @@ func (c *tokensRevokeCmd) Run(ctx context.Context, env *shell.Env) error {
 	defer in.Close()
 	was, err := in.RevokeToken(ctx, c.Token)
 	if err != nil {
-		return shell.Hint(err, "see: holdfast tokens list --dir %s", shellWord(c.Dir))
+		return shell.Hint(err, "see: holdfast tokens list --dir %s", shell.Word(c.Dir))
 	}
 	if state := tokenState(was); state != "usable" {
 		fmt.Fprintf(env.Stdout, "Token %s is %s already.\n", was.ID(), state)
@@ -95,7 +95,7 @@ func (c *tokensRevokeCmd) Run(ctx context.Context, env *shell.Env) error {
 		fmt.Fprintf(env.Stdout, "Revoked token %s.\n", was.ID())
 	}
 	if was.Used > 0 {
-		fmt.Fprintf(env.Stdout, "It has enrolled %s, which this does not revoke. See: holdfast audit --dir %s\n", counted(was.Used, "agent"), shellWord(c.Dir))
+		fmt.Fprintf(env.Stdout, "It has enrolled %s, which this does not revoke. See: holdfast audit --dir %s\n", counted(was.Used, "agent"), shell.Word(c.Dir))
 	}
 	return nil
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/netip"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
-	"github.com/holdfast/holdfast/internal/edge"
 	"github.com/holdfast/holdfast/internal/names"
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/sock"
@@ -66,30 +64,4 @@ func (c *witnessCmd) check() (watch netip.AddrPort, err error) {
 		addr.IP = net.IPv4zero
 	}
 	return sock.AddrPort(addr), nil
-}
-
-// witnessEdge reports on an edge of this process until ctx ends.
-func witnessEdge(ctx context.Context, e *edge.Edge, settings *edgeCmd, log *slog.Logger) {
-	if settings.Pin == (pin.Pin{}) {
-		log.Info("without --pin, this edge sends the gateway no reports")
-		return
-	}
-	witness.Run(ctx, witness.Config{
-		Pin: settings.Pin, Watch: e.Addr(), Binds: settings.Binds, Logger: log,
-		Origins: func() []string {
-			var healthy, others []string
-			for _, o := range e.Stats().Origins {
-				if o.Healthy && !o.Removed {
-					healthy = append(healthy, o.Addr.String())
-				} else if !o.Removed {
-					others = append(others, o.Addr.String())
-				}
-			}
-			return append(healthy, others...)
-		},
-		Traffic: func() (int, uint64) {
-			s := e.Stats()
-			return s.Connections, s.ClientBytes + s.OriginBytes
-		},
-	})
 }

@@ -107,13 +107,21 @@ func Start[Reply, Req any](ctx context.Context, c *Client, op Op, req Req) (repl
 	return reply, call, nil
 }
 
-// Call makes one call with one reply to the daemon that owns dir.
+// Ask makes a call that has one reply.
+func Ask[Reply, Req any](ctx context.Context, c *Client, op Op, req Req) (Reply, error) {
+	reply, call, err := Start[Reply](ctx, c, op, req)
+	if err == nil {
+		call.Close()
+	}
+	return reply, err
+}
+
+// Call is like [Ask], on a connection of its own to the daemon that owns dir.
 func Call[Reply, Req any](ctx context.Context, dir string, op Op, req Req) (reply Reply, err error) {
 	c, err := Dial(dir)
 	if err != nil {
 		return reply, err
 	}
 	defer c.Close()
-	reply, _, err = Start[Reply](ctx, c, op, req)
-	return reply, err
+	return Ask[Reply](ctx, c, op, req)
 }

@@ -64,18 +64,9 @@ func (o *outbox) send(ctx context.Context, messages []holdfast.Message) ([]strin
 		_, _ = control.Call[control.None](ctx, o.dir, control.Rescan, control.None{})
 		return ids, hintCorrupt(err)
 	}
-	sent, err := ask[control.Sent](ctx, o.client, control.SendMessages, messages)
+	sent, err := control.Ask[control.Sent](ctx, o.client, control.SendMessages, messages)
 	if err == nil && sent.Reason != "" {
 		err = &holdfast.Error{Reason: sent.Reason, Detail: sent.Detail}
 	}
 	return sent.IDs, err
-}
-
-// ask makes a call that has one reply.
-func ask[Reply, Req any](ctx context.Context, client *control.Client, op control.Op, req Req) (Reply, error) {
-	reply, call, err := control.Start[Reply](ctx, client, op, req)
-	if err == nil {
-		call.Close()
-	}
-	return reply, err
 }

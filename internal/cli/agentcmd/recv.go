@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/control"
@@ -49,7 +48,7 @@ func (c *recvCmd) consume(ctx context.Context, client *control.Client, out io.Wr
 		printed, err := printRecords(out, records)
 		if !c.Peek && len(printed) > 0 {
 			// What was printed is acknowledged even after a signal to stop.
-			_, ackErr := ask[[]string](context.WithoutCancel(ctx), client, control.Ack, printed)
+			_, ackErr := control.Ask[[]string](context.WithoutCancel(ctx), client, control.Ack, printed)
 			err = errors.Join(err, ackErr)
 		}
 		if err == nil {
@@ -84,22 +83,4 @@ func printRecords(out io.Writer, records []mailbox.Record) (ids []string, err er
 		}
 	}
 	return ids, err
-}
-
-type ackCmd struct {
-	shell.DirFlag
-	IDs []string `arg:"" name:"id" help:"IDs that recv --peek printed."`
-}
-
-func (c *ackCmd) Run(ctx context.Context) error {
-	return amend(ctx, c.Dir, control.Ack, c.IDs, "waiting message")
-}
-
-// amend applies an operation to every ID that it can, and then names the rest.
-func amend(ctx context.Context, dir string, op control.Op, ids []string, kind string) error {
-	unknown, err := control.Call[[]string](ctx, dir, op, ids)
-	if err == nil && len(unknown) > 0 {
-		return fmt.Errorf("%s: no %s has the ID %s", op, kind, strings.Join(unknown, ", "))
-	}
-	return err
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"runtime"
+	"strings"
 	"time"
 
 	"github.com/mattn/go-isatty"
@@ -49,4 +51,17 @@ func Addr(addr netip.AddrPort) string {
 func (env *Env) Interactive() bool {
 	file, ok := env.Stdin.(*os.File)
 	return ok && isatty.IsTerminal(file.Fd())
+}
+
+// Word quotes s, if need be, for a command that is printed to be pasted.
+func Word(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+	switch {
+	case strings.Trim(s, plain) == "":
+		return s
+	case runtime.GOOS == "windows":
+		return `"` + s + `"`
+	default:
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
 }

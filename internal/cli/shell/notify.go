@@ -10,9 +10,6 @@ import (
 // ServiceName is what service managers know the agent by.
 const ServiceName = "holdfast-agent"
 
-// A manager is the process's side of its talk with systemd.
-type manager struct{ done chan struct{} }
-
 // Ready tells systemd, if it started the daemon, that it now serves, and later
 // that it is stopping because ctx has ended. Until the command returns, it feeds
 // the watchdog each time that look returns. Look, unless it is nil, takes the
@@ -26,8 +23,6 @@ func (env *Env) Ready(ctx context.Context, look func()) {
 	if limit, err := daemon.SdWatchdogEnabled(false); err == nil && limit > 0 {
 		ticks = time.Tick(limit / 4)
 	}
-	done := make(chan struct{})
-	env.manager.done = done
 	// Nobody waits for this goroutine, which may be stuck in look.
 	go func() {
 		for stopping := ctx.Done(); ; {
@@ -40,7 +35,7 @@ func (env *Env) Ready(ctx context.Context, look func()) {
 			case <-stopping:
 				stopping = nil
 				notify(daemon.SdNotifyStopping)
-			case <-done:
+			case <-env.done:
 				return
 			}
 		}
@@ -52,10 +47,4 @@ func (env *Env) Ready(ctx context.Context, look func()) {
 func notify(state string) bool {
 	sent, _ := daemon.SdNotify(false, state)
 	return sent
-}
-
-func (m *manager) close() {
-	if m.done != nil {
-		close(m.done)
-	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -34,22 +33,4 @@ func (f messageFlags) messages() gateway.Messages {
 		Rate: f.MessageRate, TenantRate: f.TenantMessageRate, AgentRate: f.AgentMessageRate,
 		OutboxQuota: int64(f.OutboxQuota), InboxQuota: int64(f.InboxQuota), Webhook: f.Webhook,
 	}
-}
-
-type webhookSecretCmd struct {
-	shell.DirFlag
-}
-
-func (c *webhookSecretCmd) Run(ctx context.Context, env *shell.Env) error {
-	in, err := openInstallation(ctx, c.Dir)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	secret, err := webhook.Secret(ctx, in.Store().Mail(ctx))
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(env.Stdout, secret)
-	return err
 }
