@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/control"
-	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -24,7 +23,12 @@ type edgesCmd struct {
 }
 
 // edgeSnapshot asks the gateway about the edges or, if it is stopped, the database.
-func edgeSnapshot(ctx context.Context, dir string, in *installation.Installation) (*monitor.Snapshot, error) {
+func edgeSnapshot(ctx context.Context, dir string) (*monitor.Snapshot, error) {
+	in, err := openInstallation(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
 	s, err := control.Call[*monitor.Snapshot](ctx, dir, control.Edges, control.None{})
 	if !errors.Is(err, control.ErrNotRunning) {
 		return s, err
@@ -50,15 +54,4 @@ func parseEdgeAddresses(texts []string) (addresses []netip.AddrPort, err error) 
 		addresses = append(addresses, address)
 	}
 	return addresses, nil
-}
-
-func parseEdgeSources(texts []string) (sources []netip.Addr, err error) {
-	for _, text := range texts {
-		source, err := netip.ParseAddr(text)
-		if err != nil {
-			return nil, fmt.Errorf("--source %q is not an IP address alone, as in 192.0.2.1", text)
-		}
-		sources = append(sources, source)
-	}
-	return sources, nil
 }

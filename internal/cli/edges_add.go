@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +23,7 @@ type edgesAddCmd struct {
 	shell.DirFlag
 	Name        string            `arg:"" help:"The edge's name."`
 	Addresses   []string          `arg:"" name:"ip:port" help:"Its public addresses."`
-	Source      []string          `placeholder:"IP" help:"Where the gateway sees it come from, if not its public addresses."`
+	Source      []netip.Addr      `placeholder:"IP" help:"Where the gateway sees it come from, if not its public addresses."`
 	Route       []string          `placeholder:"HOST" help:"The hosts that it serves, if not the public name's."`
 	Site        string            `placeholder:"NAME" help:"Where it is: a name shared by edges that may fail together."`
 	Verifier    bool              `help:"Mark it as a trusted witness of the other edges."`
@@ -76,11 +77,11 @@ func (c *edgesAddCmd) checkDirectAgents(ctx context.Context, edge store.Edge) er
 }
 
 func (c *edgesAddCmd) edge() (store.Edge, error) {
-	edge := store.Edge{Name: c.Name, Routes: c.Route, Site: c.Site, Verifier: c.Verifier, ProxyHeader: c.ProxyHeader}
-	var addressErr, sourceErr error
-	edge.Addresses, addressErr = parseEdgeAddresses(c.Addresses)
-	edge.Sources, sourceErr = parseEdgeSources(c.Source)
-	return edge, cmp.Or(addressErr, sourceErr)
+	addresses, err := parseEdgeAddresses(c.Addresses)
+	return store.Edge{
+		Name: c.Name, Addresses: addresses, Sources: c.Source, Routes: c.Route,
+		Site: c.Site, Verifier: c.Verifier, ProxyHeader: c.ProxyHeader,
+	}, err
 }
 
 // printEdgeSetup says what to do on a new edge's host. Standard output gets

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,7 @@ type edgesCheckCmd struct {
 }
 
 func (c *edgesCheckCmd) Run(ctx context.Context, env *shell.Env) error {
-	in, err := openInstallation(ctx, c.Dir)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	s, err := edgeSnapshot(ctx, c.Dir, in)
+	s, err := edgeSnapshot(ctx, c.Dir)
 	if err != nil {
 		return err
 	}
@@ -61,11 +57,7 @@ func (c *edgesCheckCmd) print(env *shell.Env, traces []monitor.Trace) error {
 	}
 	rows := [][]string{{"ADDRESS", "CONNECT", "HANDSHAKE", "RESULT"}}
 	for _, t := range traces {
-		result := t.Failure
-		if result == "" {
-			result = "ok"
-		}
-		rows = append(rows, []string{t.Addr.String(), stageTime(t.Connect), stageTime(t.Handshake), result})
+		rows = append(rows, []string{t.Addr.String(), stageTime(t.Connect), stageTime(t.Handshake), cmp.Or(t.Failure, "ok")})
 	}
 	return shell.PrintTable(env, rows)
 }

@@ -42,7 +42,7 @@ func (c *edgesDrainCmd) Run(ctx context.Context, env *shell.Env) error {
 		return nil
 	}
 
-	s, err := edgeSnapshot(ctx, c.Dir, in)
+	s, err := edgeSnapshot(ctx, c.Dir)
 	if err != nil {
 		return err
 	}

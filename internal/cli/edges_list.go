@@ -15,12 +15,7 @@ type edgesListCmd struct {
 }
 
 func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
-	in, err := openInstallation(ctx, c.Dir)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	s, err := edgeSnapshot(ctx, c.Dir, in)
+	s, err := edgeSnapshot(ctx, c.Dir)
 	if err != nil {
 		return err
 	}
@@ -32,7 +27,7 @@ func (c *edgesListCmd) Run(ctx context.Context, env *shell.Env) error {
 		return shell.PrintJSON(env, list)
 	}
 	if len(list) == 0 {
-		fmt.Fprintf(env.Stderr, "No edge is registered. Add one with: holdfast edges add --dir %s NAME IP:%s\n", shell.Word(c.Dir), in.Port())
+		fmt.Fprintf(env.Stderr, "No edge is registered. Add one with: holdfast edges add --dir %s NAME IP:PORT\n", shell.Word(c.Dir))
 		return nil
 	}
 

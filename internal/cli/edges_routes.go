@@ -15,12 +15,7 @@ type edgesRoutesCmd struct {
 }
 
 func (c *edgesRoutesCmd) Run(ctx context.Context, env *shell.Env) error {
-	in, err := openInstallation(ctx, c.Dir)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	s, err := edgeSnapshot(ctx, c.Dir, in)
+	s, err := edgeSnapshot(ctx, c.Dir)
 	if err != nil {
 		return err
 	}

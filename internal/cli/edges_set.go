@@ -16,7 +16,7 @@ type edgesSetCmd struct {
 	shell.DirFlag
 	Name        string            `arg:"" help:"The edge's name."`
 	Addresses   []string          `arg:"" optional:"" name:"ip:port" help:"Its new public addresses."`
-	Source      []string          `placeholder:"IP" help:"Replace the addresses that the gateway sees it come from."`
+	Source      []netip.Addr      `placeholder:"IP" help:"Replace the addresses that the gateway sees it come from."`
 	Route       []string          `placeholder:"HOST" help:"Replace the hosts that it serves."`
 	Site        *string           `placeholder:"NAME" help:"Where it is, or \"\" for nowhere in particular."`
 	Verifier    *bool             `negatable:"" help:"Whether it is a trusted witness of the other edges."`
@@ -24,12 +24,11 @@ type edgesSetCmd struct {
 }
 
 func (c *edgesSetCmd) Run(ctx context.Context, env *shell.Env) error {
-	addresses, addressErr := parseEdgeAddresses(c.Addresses)
-	sources, sourceErr := parseEdgeSources(c.Source)
-	if err := cmp.Or(addressErr, sourceErr); err != nil {
+	addresses, err := parseEdgeAddresses(c.Addresses)
+	if err != nil {
 		return shell.Usage(err)
 	}
-	if len(addresses)+len(sources)+len(c.Route)+len(c.ProxyHeader) == 0 && c.Site == nil && c.Verifier == nil {
+	if len(addresses)+len(c.Source)+len(c.Route)+len(c.ProxyHeader) == 0 && c.Site == nil && c.Verifier == nil {
 		return shell.Usage(shell.Hint(errors.New("nothing to change"), "see holdfast edges set --help"))
 	}
 	in, err := openInstallation(ctx, c.Dir)
@@ -37,19 +36,19 @@ func (c *edgesSetCmd) Run(ctx context.Context, env *shell.Env) error {
 		return err
 	}
 	defer in.Close()
-	edge, err := in.ChangeEdge(ctx, c.Name, func(e *store.Edge) { c.change(e, addresses, sources) })
+	edge, err := in.ChangeEdge(ctx, c.Name, func(e *store.Edge) { c.change(e, addresses) })
 	if err != nil {
 		return explainEdge(err, c.Dir)
 	}
 	announceEdges(ctx, c.Dir)
 	fmt.Fprintf(env.Stderr, "Changed edge %s.\n", c.Name)
-	if len(addresses)+len(sources) > 0 {
+	if len(addresses)+len(c.Source) > 0 {
 		fmt.Fprintf(env.Stderr, "The gateway expects it from %s. If you use \"holdfast firewall\", apply it again.\n", commaList(edge.Sources))
 	}
 	return nil
 }
 
-func (c *edgesSetCmd) change(e *store.Edge, addresses []netip.AddrPort, sources []netip.Addr) {
+func (c *edgesSetCmd) change(e *store.Edge, addresses []netip.AddrPort) {
 	if len(addresses) > 0 {
 		// Sources that were only its addresses follow them.
 		if slices.EqualFunc(e.Sources, slices.CompactFunc(e.Addresses, sameHost), func(s netip.Addr, a netip.AddrPort) bool { return s == a.Addr() }) {
@@ -57,8 +56,8 @@ func (c *edgesSetCmd) change(e *store.Edge, addresses []netip.AddrPort, sources 
 		}
 		e.Addresses = addresses
 	}
-	if len(sources) > 0 {
-		e.Sources = sources
+	if len(c.Source) > 0 {
+		e.Sources = c.Source
 	}
 	if len(c.Route) > 0 {
 		e.Routes = c.Route

@@ -33,7 +33,7 @@ type firewallFlags struct {
 type allowedNetwork struct{ prefix netip.Prefix }
 
 func (n *allowedNetwork) UnmarshalText(text []byte) (err error) {
-	if addr, err := netip.ParseAddr(string(text)); err == nil {
+	if addr, err := shell.ParseAddr(string(text)); err == nil {
 		n.prefix = netip.PrefixFrom(addr, addr.BitLen())
 		return nil
 	}

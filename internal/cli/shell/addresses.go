@@ -63,19 +63,24 @@ func (a *ListenAddr) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// decodeAddr takes an IP address, which may be in the brackets that it needs
+// ParseAddr takes an IP address, which may be in the brackets that it needs
 // before a port.
+func ParseAddr(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"))
+	if err != nil {
+		return addr, fmt.Errorf("%q is not an IP address alone, as in 192.0.2.1", text)
+	}
+	return addr, nil
+}
+
 func decodeAddr(ctx *kong.DecodeContext, target reflect.Value) error {
 	var text string
 	if err := ctx.Scan.PopValueInto("address", &text); err != nil {
 		return err
 	}
-	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"))
-	if err != nil {
-		return fmt.Errorf("%q is not an IP address", text)
-	}
+	addr, err := ParseAddr(text)
 	target.Set(reflect.ValueOf(addr))
-	return nil
+	return err
 }
 
 func cutPair(text []byte) (left, right string, ok bool) {
