@@ -5,17 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/sock"
-	"github.com/holdfast/holdfast/internal/webhook"
 )
 
 type gatewayCmd struct {
@@ -61,12 +62,9 @@ func (c *serviceCap) UnmarshalText(text []byte) (err error) {
 }
 
 func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
-	cfg, err := c.config()
-	if err != nil {
-		return shell.Usage(err)
-	}
+	cfg := c.config()
 	cfg.Logger = c.Logger(env)
-	followers, err := c.Monitor.apply(ctx, &cfg)
+	followers, err := c.Monitor.followers(ctx, c.Dir, cfg.Logger)
 	if err != nil {
 		return err
 	}
@@ -107,40 +105,40 @@ func (c *gatewayCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 }
 
-func (c *gatewayCmd) CheckSettings() error {
-	_, err := c.config()
-	if err == nil && c.Webhook != "" {
-		err = webhook.CheckURL(c.Webhook)
-	}
-	return cmp.Or(err, c.checkMessages(), c.Monitor.check())
-}
-
-func (c *gatewayCmd) config() (gateway.Config, error) {
+func (c *gatewayCmd) config() gateway.Config {
 	cfg := gateway.Config{
 		Dir: c.Dir, AllowDirect: c.AllowDirect, Admin: string(c.Admin), AdminHosts: c.AdminHost,
 		PeerListen: string(c.PeerListen), PeerAddress: c.PeerAddress,
-		Grace:         c.Grace,
+		Grace: c.Grace, Drain: max(c.ShutdownTimeout, time.Nanosecond), // zero would mean the default
 		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
-		ServiceCaps: map[string]gateway.ServiceCap{},
-		Messages:    c.messages(),
+		ServiceCaps: map[string]gateway.ServiceCap{}, Messages: c.messages(),
+		ProbeInterval: c.Monitor.ProbeInterval, Site: c.Monitor.Site,
 	}
-	if c.Listen == "" {
-		return cfg, errors.New("--listen needs an address, such as :7443")
-	}
-	if c.Grace <= 0 || c.ShutdownTimeout < 0 || min(c.AdmissionRate, c.AgentStreams, c.TenantStreams) <= 0 {
-		return cfg, errors.New("--grace, --admission-rate, --agent-streams and --tenant-streams must be positive, and --shutdown-timeout not negative")
-	}
-	cfg.Drain = max(c.ShutdownTimeout, time.Nanosecond) // zero would mean the default
-
-	named := slices.Clone(c.ServiceProxyHeader)
 	for _, limit := range c.ServiceCap {
 		cfg.ServiceCaps[limit.name] = limit.ServiceCap
-		named = append(named, limit.name)
 	}
-	for _, name := range named {
+	return cfg
+}
+
+func (c *gatewayCmd) CheckSettings() error {
+	if c.Grace <= 0 || c.ShutdownTimeout < 0 || min(c.AdmissionRate, c.AgentStreams, c.TenantStreams) <= 0 {
+		return errors.New("--grace, --admission-rate, --agent-streams and --tenant-streams must be positive, and --shutdown-timeout not negative")
+	}
+	cfg := c.config()
+	for _, name := range slices.AppendSeq(slices.Clone(c.ServiceProxyHeader), maps.Keys(cfg.ServiceCaps)) {
 		if !slices.ContainsFunc(c.Expose, func(e shell.Exposure) bool { return e.Name == name }) {
-			return cfg, fmt.Errorf("--service-proxy-header or --service-cap names the service %q, but no --expose does", name)
+			return fmt.Errorf("--service-proxy-header or --service-cap names the service %q, but no --expose does", name)
 		}
 	}
-	return cfg, shell.CheckExposures(c.Expose)
+	return cmp.Or(shell.CheckExposures(c.Expose), c.checkMessages(), c.Monitor.check(), checkGatewayConfig(cfg))
+}
+
+// checkGatewayConfig applies the gateway's own rules and starts nothing. Open
+// judges its settings before it looks at the directory, and this one is none.
+func checkGatewayConfig(cfg gateway.Config) error {
+	cfg.Dir = os.DevNull
+	if _, err := gateway.Open(cfg); holdfast.ReasonOf(err) == holdfast.Invalid {
+		return err
+	}
+	return nil
 }

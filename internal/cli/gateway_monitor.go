@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/alert"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/installation"
@@ -44,23 +43,17 @@ type monitorFlags struct {
 	SMTPPasswordFile string   `name:"smtp-password-file" placeholder:"FILE" help:"That user's password."`
 }
 
-// apply completes a configuration that has its directory and its logger, and
-// returns what is to act on the monitor's verdicts.
-func (f *monitorFlags) apply(ctx context.Context, cfg *gateway.Config) ([]monitor.Follower, error) {
-	if err := f.check(); err != nil {
-		return nil, shell.Usage(err)
-	}
-	cfg.ProbeInterval, cfg.Site = f.ProbeInterval, f.Site
+// followers returns what is to act on the monitor's verdicts.
+func (f *monitorFlags) followers(ctx context.Context, dir string, log *slog.Logger) ([]monitor.Follower, error) {
 	if f.DNS == "" && f.AlertWebhook == "" && f.SMTP == "" {
 		return nil, nil
 	}
-	in, err := openInstallation(ctx, cfg.Dir)
+	in, err := openInstallation(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	defer in.Close()
 
-	log := cfg.Logger
 	var followers []monitor.Follower
 	if f.DNS != "" {
 		provider, err := f.provider(ctx)
@@ -109,10 +102,23 @@ func (f *monitorFlags) check() (err error) {
 			return fmt.Errorf("--dns-server: %w", err)
 		}
 	}
-	if f.AlertWebhook != "" {
-		return webhook.CheckURL(f.AlertWebhook)
+	return f.checkAlerts()
+}
+
+func (f *monitorFlags) checkAlerts() error {
+	if err := webhook.CheckURL(f.AlertWebhook); f.AlertWebhook != "" && err != nil {
+		return fmt.Errorf("--alert-webhook: %w", err)
 	}
-	return nil
+	if f.SMTP == "" {
+		return nil
+	}
+	// The file is not read yet, and only whether there is a password matters.
+	_, err := f.mail(f.SMTPPasswordFile)
+	return err
+}
+
+func (f *monitorFlags) mail(password string) (alert.Channel, error) {
+	return alert.Mail(alert.MailConfig{Server: f.SMTP, Password: password, From: f.AlertFrom, To: f.AlertMail})
 }
 
 func (f *monitorFlags) provider(ctx context.Context) (provider publish.Provider, err error) {
@@ -144,15 +150,15 @@ func (f *monitorFlags) warnOfOtherZone(in *installation.Installation, log *slog.
 
 func (f *monitorFlags) channels(ctx context.Context, in *installation.Installation) (channels []alert.Channel, err error) {
 	if f.SMTP != "" {
-		cfg := alert.MailConfig{Server: f.SMTP, From: f.AlertFrom, To: f.AlertMail}
+		var password string
 		if f.SMTPPasswordFile != "" {
 			text, err := textfile.ReadSecret(f.SMTPPasswordFile, maxSecretFile)
 			if err != nil {
 				return nil, fmt.Errorf("--smtp-password-file: %w", err)
 			}
-			cfg.Password = strings.TrimSpace(text)
+			password = strings.TrimSpace(text)
 		}
-		mail, err := alert.Mail(cfg)
+		mail, err := f.mail(password)
 		if err != nil {
 			return nil, shell.Usage(err)
 		}

@@ -139,7 +139,7 @@ func (c *agentCmd) open(log *slog.Logger) (*agent.Agent, error) {
 
 func checkProxyFlag(setting string) error {
 	if _, err := proxy.Choose(setting, "", func(string) string { return "" }); err != nil {
-		return shell.Usage(fmt.Errorf("--proxy: %w", err))
+		return fmt.Errorf("--proxy: %w", err)
 	}
 	return nil
 }

@@ -44,10 +44,9 @@ type checkup struct {
 	doctor.Report
 }
 
+func (c *doctorCmd) CheckSettings() error { return checkProxyFlag(c.Proxy) }
+
 func (c *doctorCmd) Run(ctx context.Context, env *shell.Env) error {
-	if err := checkProxyFlag(c.Proxy); err != nil {
-		return err
-	}
 	var result checkup
 	cfg, err := c.prepare(ctx, &result)
 	if err == nil {

@@ -126,6 +126,10 @@ func (l *line) checkValues() error {
 			}
 			continue
 		}
+		// An empty --dir, as from an unset shell variable, would be the working directory.
+		if flag.Required && flag.Target.Kind() == reflect.String && flag.Target.Len() == 0 {
+			return fmt.Errorf("%s must not be empty", from.where)
+		}
 		if err := checkEnum(flag.Value, from.where); err != nil {
 			return err
 		}
