@@ -10,12 +10,16 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/holdfast/holdfast/internal/cli/agentcmd"
 	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/statedir"
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"holdfast": func() { os.Exit(Main(os.Args[1:])) }})
+	testscript.Main(m, map[string]func(){
+		"holdfast":       func() { os.Exit(Main(os.Args[1:])) },
+		"holdfast-agent": func() { os.Exit(agentcmd.Main(os.Args[1:])) },
+	})
 }
 
 func TestScripts(t *testing.T) {

@@ -28,7 +28,7 @@ func (c *statusCmd) Run(ctx context.Context, env *shell.Env) error {
 		if _, _, unfit := enrolment.Load(c.Dir); unfit != nil {
 			return errors.Join(err, unfit)
 		}
-		return shell.Hint(err, "start the agent with: holdfast agent --dir %s", c.Dir)
+		return shell.Hint(err, "start the agent with: %s agent --dir %s", env.Program(), shell.Word(c.Dir))
 	case holdfast.ReasonOf(err) == holdfast.Incompatible:
 		return shell.Hint(err, "for a gateway, use: holdfast agents list, or holdfast edges list")
 	case err != nil:

@@ -52,7 +52,7 @@ type CompletionCmd struct {
 // Run implements a command.
 func (c *CompletionCmd) Run(env *Env) error {
 	script := map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript, "powershell": powerShellScript}[c.Shell]
-	name := env.line.Model.Name
+	name := env.Program()
 	names := strings.NewReplacer("PROGRAM", name, "FUNCTION", strings.ReplaceAll(name, "-", "_")+"_complete")
 	_, err := io.WriteString(env.Stdout, names.Replace(script))
 	return err

@@ -114,6 +114,9 @@ func Reload[Command any](env *Env) (*Command, error) {
 	return l.node().Target.Addr().Interface().(*Command), nil
 }
 
+// Program returns the name of the binary, for advice on what to run.
+func (env *Env) Program() string { return env.line.Model.Name }
+
 // ConfigFile returns the path of the file of settings, if there is one.
 func (env *Env) ConfigFile() string { return env.line.common.Config }
 
