@@ -82,7 +82,7 @@ func (b board) Card(ctx context.Context, agent string) (dashboard.Card, error) {
 	held, err := b.g.mail.TotalsOf(ctx, agent)
 	card := dashboard.Card{Agent: listed(s), Backlog: dashboard.Backlog(held)}
 	for _, m := range s.Moves {
-		card.Moves = append(card.Moves, dashboard.Move{Time: m.Time, Edge: m.Edge, Reason: m.Reason})
+		card.Moves = append(card.Moves, dashboard.Move(m))
 	}
 	return card, err
 }
@@ -92,7 +92,7 @@ func (b board) Reached(agent string) map[string]bool { return b.g.monitor.Reache
 func listed(s AgentStatus) dashboard.Agent {
 	return dashboard.Agent{
 		Name: s.Name, Tenant: s.Tenant, Enrolled: s.Enrolled, Revoked: s.Revoked, Renewed: s.Renewed, Copied: s.Copied,
-		Online: s.Online, Since: s.Since, Reason: s.Reason,
+		Online: s.Online, Since: s.Since, Reason: s.Reason, Gateway: s.Gateway,
 		Edge: s.Edge, Version: s.Version, Claimed: s.Claimed, Measured: s.Measured, SNI: s.SNI, JA4: s.JA4,
 		RTT: s.RTT, Streams: s.Streams,
 	}

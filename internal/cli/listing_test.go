@@ -7,9 +7,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/alert"
 	"github.com/holdfast/holdfast/internal/cli/agentcmd"
 	"github.com/holdfast/holdfast/internal/cli/shell"
+	"github.com/holdfast/holdfast/internal/dashboard"
 	"github.com/holdfast/holdfast/internal/firewall"
 	"github.com/holdfast/holdfast/internal/installation"
 	"github.com/holdfast/holdfast/internal/monitor"
@@ -42,6 +44,15 @@ func TestTheJSONKeepsToItsListing(t *testing.T) {
 		listing.JSON[shownPin]("pin"),
 		listing.JSON[[]listedToken]("tokens list"),
 	))
+}
+
+func TestTheAdminAPISpellsAnAgentAsTheCommandsDo(t *testing.T) {
+	commands := listing.JSON[gateway.AgentStatus]("agent")
+	for _, key := range listing.JSON[dashboard.Agent]("agent") {
+		if !slices.Contains(commands, key) {
+			t.Errorf("only the admin API has %s", key)
+		}
+	}
 }
 
 // describe gives a line to each thing that can be added without breaking a

@@ -11,8 +11,9 @@ import (
 	"github.com/holdfast/holdfast/internal/verdict"
 )
 
-// An Agent is one line of the list. Its fields are those of "holdfast agents
-// list --json", and openapi.yaml explains them.
+// An Agent is one line of the list. It has those fields of gateway.AgentStatus
+// that the pages show, under the same names; that package imports this one, and
+// its public type cannot be an internal one. openapi.yaml explains them.
 type Agent struct {
 	Name     string          `json:"name"`
 	Tenant   string          `json:"tenant"`
@@ -23,6 +24,7 @@ type Agent struct {
 	Online   bool            `json:"online"`
 	Since    time.Time       `json:"since,omitzero"`
 	Reason   holdfast.Reason `json:"reason,omitempty"`
+	Gateway  string          `json:"gateway,omitempty"`
 	Edge     netip.AddrPort  `json:"edge"`
 	Version  string          `json:"version"`
 	Claimed  netip.AddrPort  `json:"claimed"`

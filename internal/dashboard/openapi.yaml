@@ -475,6 +475,7 @@ components:
         online: {type: boolean, description: It has a carrier.}
         since: {type: string, format: date-time, description: "When its latest carrier attached, or else when its link ended."}
         reason: {type: string, description: Why its link ended.}
+        gateway: {type: string, description: "Where there are several, the peer address of the one that has its link, or had it last."}
         edge: {type: string, description: "The address that it dialled, by its own word."}
         version: {type: string}
         claimed: {type: string, description: Its address according to a PROXY header.}
