@@ -86,6 +86,9 @@ const (
 	linkMemory = 1 << 30
 	// maxStreams bounds what all agents together can make the gateway hold.
 	maxStreams = 1 << 17
+	// openGap holds an agent that opens streams without end to 4,000 a second,
+	// which is less than half a core.
+	openGap = 250 * time.Microsecond
 )
 
 // complete checks c and fills in its defaults.

@@ -240,7 +240,7 @@ func (g *Gateway) attach(v *visitor, t ticket, hello *wire.Hello, attach *wire.A
 // newLink begins the link that a ticket promised.
 func (g *Gateway) newLink(held *heldLink) {
 	held.link = link.New(link.Config{
-		Side: link.GatewaySide, Grace: g.cfg.Grace, Memory: g.memory, Streams: g.streams,
+		Side: link.GatewaySide, Grace: g.cfg.Grace, Memory: g.memory, Streams: g.streams, OpenGap: openGap,
 		Incoming: func(s *link.Stream) { g.route(held.agent, s) },
 	})
 	g.place(held)

@@ -33,7 +33,7 @@ func (g *Gateway) route(agent store.Agent, s *link.Stream) {
 			s.Abort(err)
 			return
 		}
-		s.OnClose(release)
+		s.OnGone(release)
 		g.metrics.streamsIn.Inc()
 	}
 	g.services.Route(s)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ type Carrier struct {
 	writer sync.WaitGroup
 	header [wire.HeaderSize]byte // the read loop's scratch space
 	notes  notes
+	// transfer is the stream that last sent bulk data. The read loop owns it.
+	transfer uint64
 
 	// The link's mutex guards the rest.
 	err      error // why it was retired
@@ -111,8 +114,7 @@ func Refuse(conn net.Conn, why error) {
 
 func (l *Link) newCarrier(p Path) *Carrier {
 	c := &Carrier{link: l, pulse: newPulse(time.Now(), p.Handshake)}
-	c.conn, c.socket = socketOf(p.Conn)
-	c.socket.onRead = c.hear
+	c.conn, c.socket = socketOf(p.Conn, c.hear)
 	_ = c.conn.SetDeadline(time.Time{}) // a closed conn fails the read loop
 	return c
 }
@@ -194,6 +196,11 @@ func (c *Carrier) retire(why error, wait time.Duration) {
 	c.link.drained.Broadcast()
 	c.link.changed()
 }
+
+// yield lets the goroutines run that a loop has woken or started. A loop that
+// always has work would keep them waiting, and could start them by the thousand
+// ahead of those of other links.
+func yield() { runtime.Gosched() }
 
 // arm makes *timer call f after d, with the mutex held, unless c is retired.
 func (c *Carrier) arm(timer **time.Timer, d time.Duration, f func(*Carrier)) {

@@ -69,6 +69,9 @@ func (f *frame) extend(p []byte) int {
 
 func (f *frame) room() int { return cap(f.b) - len(f.b) }
 
+// bulky reports whether f is of the largest class, as a transfer's frames are.
+func (f *frame) bulky() bool { return f.class == len(frameSizes)-1 }
+
 // A queue is a list of frames that owns no memory when it is empty.
 type queue struct {
 	head, tail *frame

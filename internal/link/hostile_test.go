@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/simnet"
@@ -100,6 +101,53 @@ func TestEndlessOpensFromAPeerThatNeverReadsEndTheLink(t *testing.T) {
 		wantReason(t, context.Cause(l.Context()), holdfast.Protocol)
 		if streams := l.State().Streams; streams != MaxStreams {
 			t.Errorf("it got %d streams", streams)
+		}
+	})
+}
+
+func TestOpensBeyondABurstAreTakenAtAPace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, Config{OpenGap: time.Millisecond})
+		p.carry(simnet.Options{})
+		start := time.Now()
+		for range MaxStreams + 1000 {
+			near, far := p.open(p.agent)
+			near.Close()
+			far.Close()
+		}
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("a thousand streams beyond the burst took %v", took)
+		}
+	})
+}
+
+// The application writes all it can to each stream and reads nothing.
+func TestAPeerThatNeverReadsHasLittleHeldForEachStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const streams = 1000
+		var input []byte
+		for i := range uint64(streams) {
+			input = append(input, open(2*i+1, maxCredit)...)
+		}
+		var gone int
+		l := feed(t, input, func(s *Stream) {
+			s.OnGone(func() { gone++ })
+			s.Accept()
+			go flood(s)
+		})
+		held := l.log.frames.size
+		for _, s := range l.streams {
+			held += s.out.size + s.window.allowed
+			s.Close()
+		}
+		if most := crowd*(baseWindow+maxQueued) + streams*(crowdWindow+wire.MaxFrame); held > most {
+			t.Errorf("%d bytes are held or promised, want at most %d", held, most)
+		}
+		if gone != 0 {
+			t.Errorf("%d streams gave up their places with data still to send", gone)
+		}
+		if l.Close(errTestOver); gone != streams {
+			t.Errorf("%d streams went with the link", gone)
 		}
 	})
 }

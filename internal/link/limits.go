@@ -4,15 +4,20 @@ import "time"
 
 // Flow control.
 const (
-	// baseWindow is the credit that every stream has whatever the others hold.
+	// baseWindow is the credit that a stream has whatever the others hold.
 	baseWindow = 128 << 10
+	// A crowd of streams fills a carrier with far less for each. Beyond this
+	// many, a new one has crowdWindow, and none queues more than a frame, which
+	// bounds what a peer can have held for it by opening streams and stalling.
+	crowd       = 64
+	crowdWindow = 32 << 10
 	// maxWindow fills a gigabit path with a round trip of 100 ms.
 	maxWindow = 16 << 20
 	// maxCredit is where a peer's grants stop being plausible.
 	maxCredit = 1 << 30
-	// maxQueued is how far a stream's writer may run ahead of the carrier: one
-	// batch, so that the next is ready when the last has left.
-	maxQueued = maxBatch
+	// maxQueued is how far a stream's writer may run ahead of the carrier: two
+	// batches, so that the next is ready when the last has left.
+	maxQueued = 2 * maxBatch
 
 	// baseLog is the replay log that every link has whatever the others hold.
 	// It is twice ackEvery, so that a sender never waits for a delayed ACK.
@@ -20,7 +25,7 @@ const (
 	// maxLog is one full window and the next.
 	maxLog = 2 * maxWindow
 	// maxGrowth is shared by the windows of one link.
-	maxGrowth = 8 * maxWindow
+	maxGrowth = 4 * maxWindow
 
 	// MaxStreams is how many streams each side of a link may have opened.
 	MaxStreams = 4096
@@ -33,9 +38,9 @@ const (
 const (
 	// maxBatch is written with one system call. It is also the longest that a
 	// ping or another stream waits for a bulk stream.
-	maxBatch = 64 << 10
-	// maxUnsent lets the kernel hold the next batch and no more.
-	maxUnsent = maxBatch
+	maxBatch = 32 << 10
+	// maxUnsent lets the kernel hold the next two batches and no more.
+	maxUnsent = 2 * maxBatch
 
 	// An ACK rides on other frames when it can, and otherwise goes after this
 	// many bytes or this long.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/pace"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -35,6 +36,9 @@ type Config struct {
 	// Memory pays for windows and logs beyond their guaranteed size, and
 	// Streams for the streams that the peer opens. Links may share them.
 	Memory, Streams *Budget
+	// OpenGap, if set, is the pace at which the peer may open streams beyond a
+	// burst of MaxStreams.
+	OpenGap time.Duration
 
 	// Incoming is called by the read loop with each stream that the peer opens,
 	// and must not block. The stream must be closed or aborted in the end, and
@@ -66,7 +70,9 @@ type Link struct {
 	nextPeerID uint64 // the lowest that the peer has not used
 	ours       int    // open streams, by who opened them
 	theirs     int
-	growth     Budget // of all windows beyond baseWindow
+	opens      pace.Allowance
+	growth     Budget // of all windows beyond their base
+	arrived    int    // bytes of DATA, for all streams; it may wrap
 
 	received uint64 // counted frames
 	log      replayLog
@@ -80,6 +86,7 @@ func New(cfg Config) *Link {
 		cfg:        cfg,
 		nextID:     uint64(cfg.Side),
 		nextPeerID: uint64(AgentSide + GatewaySide - cfg.Side),
+		opens:      pace.Allowance{Burst: MaxStreams, Every: cfg.OpenGap},
 		log:        replayLog{memory: cfg.Memory},
 	}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())

@@ -29,7 +29,7 @@ type pair struct {
 	carriers       sync.WaitGroup
 }
 
-// newPair gives the gateway's end the budgets in shared.
+// newPair gives the gateway's end the limits in shared.
 func newPair(tb testing.TB, shared Config) *pair {
 	p := &pair{tb: tb, changed: make(chan struct{}, 1), incoming: make(chan *Stream, 2*MaxStreams)}
 	take := func(s *Stream) {
@@ -37,7 +37,8 @@ func newPair(tb testing.TB, shared Config) *pair {
 		p.incoming <- s
 	}
 	p.agent = New(Config{Side: AgentSide, Grace: testGrace, Incoming: take, Changed: p.changed})
-	p.gateway = New(Config{Side: GatewaySide, Grace: testGrace, Incoming: take, Memory: shared.Memory, Streams: shared.Streams})
+	shared.Side, shared.Grace, shared.Incoming = GatewaySide, testGrace, take
+	p.gateway = New(shared)
 	tb.Cleanup(p.close)
 	return p
 }

@@ -25,6 +25,7 @@ func (c *Carrier) readLoop() error {
 		if _, err := io.ReadFull(c.conn, f.b); err != nil {
 			return err
 		}
+		interjected := h.Type == wire.TypeData && c.interjects(f)
 		opened, err := c.receive(h.Type, f)
 		if err != nil {
 			return err
@@ -32,7 +33,37 @@ func (c *Carrier) readLoop() error {
 		if opened != nil {
 			c.link.cfg.Incoming(opened)
 		}
+		if h.Type == wire.TypeOpen {
+			time.Sleep(c.link.paceOpen())
+		}
+		if interjected || opened != nil {
+			yield()
+		}
 	}
+}
+
+// paceOpen counts an OPEN, and returns how long it is until the peer may open
+// another. A read loop that waits slows that peer alone.
+func (l *Link) paceOpen() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.opens.Spend(now)
+	return l.opens.Next().Sub(now)
+}
+
+// interjects reports whether a DATA frame is a small one amid another stream's
+// transfer.
+func (c *Carrier) interjects(f *frame) bool {
+	id := binary.BigEndian.Uint64(f.b)
+	switch {
+	case f.bulky():
+		c.transfer = id
+	case c.transfer != 0 && c.transfer != id:
+		c.transfer = 0
+		return true
+	}
+	return false
 }
 
 // receive acts on one frame, and returns the stream that it opened, if any.
@@ -210,7 +241,8 @@ func (s *Stream) onData(f *frame) error {
 	case len(data) == 0:
 		return nil
 	}
-	s.window.allowed -= len(data)
+	s.link.arrived += len(data)
+	s.window.receive(len(data), s.link.arrived)
 	// Packing small frames together keeps memory in proportion to the window.
 	if tail := s.in.tail; tail != nil && len(data) <= tail.room() {
 		tail.b = append(tail.b, data...)

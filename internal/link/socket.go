@@ -12,7 +12,9 @@ import (
 // batch, which crypto/tls would write with a system call each.
 type socket struct {
 	net.Conn
-	onRead func() // set before the read loop starts, and called by it
+	// These are set before the read loop starts, and belong to it.
+	onRead  func()
+	records recordReader
 
 	mu   sync.Mutex // keeps writes in order
 	held *[]byte    // non-nil between cork and flush
@@ -37,18 +39,24 @@ func (l Listener) Accept() (net.Conn, error) {
 func (s *socket) NetConn() net.Conn { return s.Conn }
 
 // socketOf finds the socket beneath conn, which is wrapped now if it has none,
-// and tunes it for a carrier.
-func socketOf(conn net.Conn) (net.Conn, *socket) {
+// and tunes it for a carrier. The peer is waiting for an answer, so TLS is
+// between two records.
+func socketOf(conn net.Conn, onRead func()) (net.Conn, *socket) {
 	sock.LimitUnsent(conn, maxUnsent)
 	if s, ok := sock.Find[*socket](conn); ok {
+		s.onRead, s.records.from = onRead, s.Conn
 		return conn, s
 	}
-	s := &socket{Conn: conn}
+	s := &socket{Conn: conn, onRead: onRead}
 	return s, s
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
+func (s *socket) Read(p []byte) (n int, err error) {
+	if s.records.from != nil {
+		n, err = s.records.Read(p)
+	} else {
+		n, err = s.Conn.Read(p)
+	}
 	if n > 0 && s.onRead != nil {
 		s.onRead()
 	}

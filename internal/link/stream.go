@@ -27,6 +27,7 @@ type Stream struct {
 	closed   bool  // by the application on this side
 	err      error // the peer's RESET, or the end of the link
 	onClose  []func()
+	onGone   func()
 
 	readable     sync.Cond
 	readDeadline deadline
@@ -60,7 +61,7 @@ func (l *Link) Open(ctx context.Context, service string) (*Stream, error) {
 	s := l.newStream(l.nextID, service)
 	l.nextID += 2
 	l.ours++
-	l.sendUrgent(streamFrame(wire.TypeOpen, s.id, wire.Marshal(&wire.Open{Service: service, Window: baseWindow})))
+	l.sendUrgent(streamFrame(wire.TypeOpen, s.id, wire.Marshal(&wire.Open{Service: service, Window: uint32(s.window.base)})))
 
 	l.await(ctx, &s.writable, func() bool { return s.accepted || s.err != nil })
 	if s.accepted {
@@ -78,10 +79,11 @@ func errTooManyStreams() error {
 }
 
 func (l *Link) newStream(id uint64, service string) *Stream {
-	s := &Stream{
-		link: l, id: id, service: service, remote: l.remote,
-		window: window{size: baseWindow, allowed: baseWindow, turnStart: time.Now()},
+	base := baseWindow
+	if len(l.streams) >= crowd {
+		base = crowdWindow
 	}
+	s := &Stream{link: l, id: id, service: service, remote: l.remote, window: newWindow(base, l.arrived, time.Now())}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.readable.L, s.writable.L = &l.mu, &l.mu
 	if l.streams == nil {
@@ -97,7 +99,7 @@ func (s *Stream) Accept() {
 	defer s.link.mu.Unlock()
 	if !s.accepted {
 		s.accepted = true
-		s.sendCredit(baseWindow)
+		s.sendCredit(s.window.base)
 	}
 }
 
@@ -128,6 +130,11 @@ func (s *Stream) OnClose(f func()) {
 		s.onClose = append(s.onClose, f)
 	}
 }
+
+// OnGone has f called once the stream is closed on this side and has nothing
+// left to send, which a peer can put off by not acknowledging. Call it before s
+// is shared. f must neither block nor use the link.
+func (s *Stream) OnGone(f func()) { s.onGone = f }
 
 // LocalAddr returns the service's name as an address.
 func (s *Stream) LocalAddr() net.Addr { return Addr(s.service) }
@@ -213,7 +220,7 @@ func (s *Stream) close(why error) {
 	s.in.clear()
 	s.readDeadline.stop()
 	s.writeDeadline.stop()
-	s.link.resize(s.window.size, baseWindow-s.window.size)
+	s.link.resize(s.window.grown(), -s.window.grown())
 	s.cancel(net.ErrClosed)
 	s.readable.Broadcast()
 	s.writable.Broadcast()
@@ -257,18 +264,21 @@ func (s *Stream) forgetIfDone() {
 		l.theirs--
 		l.cfg.Streams.give(1)
 	}
+	if s.onGone != nil {
+		s.onGone()
+	}
 }
 
-// resize pays for a change to a window of the given size, and returns the
-// change that the budgets allow.
-func (l *Link) resize(size, change int) int {
+// resize pays for a change to a window that has grown by so much, and returns
+// the change that the budgets allow.
+func (l *Link) resize(grown, change int) int {
 	if change <= 0 {
 		l.growth.give(-change)
 		l.cfg.Memory.give(-change)
 		return change
 	}
 	held := maxGrowth - int(l.growth.free.Load())
-	if !l.growth.take(size-baseWindow, change) {
+	if !l.growth.take(grown, change) {
 		return 0
 	}
 	if !l.cfg.Memory.take(held, change) {

@@ -43,7 +43,7 @@ func (s *Stream) consume(p []byte) (n int) {
 		}
 	}
 	if w := &s.window; w.consume(n) && !s.gotFin {
-		change := s.link.resize(w.size, w.wantedChange(time.Now(), s.link.rtt))
+		change := s.link.resize(w.grown(), w.wantedChange(time.Now(), s.link.rtt))
 		s.sendCredit(w.grant(change))
 	}
 	return n
@@ -71,7 +71,12 @@ func (s *Stream) Write(p []byte) (n int, err error) {
 	return n, nil
 }
 
-func (s *Stream) hasRoom() bool { return s.credit > 0 && s.out.size < maxQueued }
+func (s *Stream) hasRoom() bool {
+	if len(s.link.turns) > crowd {
+		return s.credit > 0 && s.out.size < wire.MaxFrame
+	}
+	return s.credit > 0 && s.out.size < maxQueued
+}
 
 func (s *Stream) awaitWritable(ready func() bool) error {
 	for {

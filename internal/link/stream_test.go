@@ -143,6 +143,48 @@ func TestAWindowGrowsToFillALongPath(t *testing.T) {
 	})
 }
 
+// The path has room for two seconds of queue.
+func TestAConversationKeepsTheQueueOfATransferShortAndThePathFull(t *testing.T) {
+	path := simnet.Options{Delay: 20 * time.Millisecond, Rate: 8 << 20, Buffer: 16 << 20}
+	inBubble(t, path, func(t *testing.T, p *pair, _ net.Conn) {
+		bulk, sink := p.open(p.agent)
+		near, far := p.open(p.agent)
+		go flood(bulk)
+		_, _ = io.CopyN(io.Discard, sink, 8<<20)
+		done := make(chan time.Duration, 1)
+		go func(start time.Time) {
+			_, _ = io.CopyN(io.Discard, sink, 24<<20)
+			done <- time.Since(start)
+		}(time.Now())
+
+		var rounds int
+		for ; len(done) == 0; rounds++ {
+			echoOnce(t, near, far)
+		}
+		took := <-done
+		if each := took / time.Duration(rounds); took > 3100*time.Millisecond || each > 4*path.Delay {
+			t.Errorf("three seconds' worth took %v, and each round trip beside it %v", took, each)
+		}
+	})
+}
+
+func TestAStreamInACrowdGrowsToFillALongPath(t *testing.T) {
+	path := simnet.Options{Delay: 50 * time.Millisecond, Rate: 4 << 20, Buffer: 8 << 20}
+	inBubble(t, path, func(t *testing.T, p *pair, _ net.Conn) {
+		for range crowd {
+			p.open(p.agent)
+		}
+		near, far := p.open(p.agent)
+		go flood(near)
+		_, _ = io.CopyN(io.Discard, far, 2<<20)
+		start := time.Now()
+		_, err := io.CopyN(io.Discard, far, 8<<20)
+		if took := time.Since(start); err != nil || took > 2100*time.Millisecond {
+			t.Errorf("two seconds' worth took %v: %v", took, err)
+		}
+	})
+}
+
 func TestBudgetsAreWholeAgainWhenStreamsAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const memory, streams = 8 << 20, 10

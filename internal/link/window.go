@@ -9,13 +9,32 @@ const minTurn = 500 * time.Microsecond
 // A window is the receiving half of a stream's flow control. At all times
 // size = allowed + what is buffered + consumed.
 type window struct {
+	base     int // the size that needs no budget
 	size     int
 	allowed  int // what the peer may still send
 	consumed int // read by the application, and not yet granted again
 
 	// A turn is the time that the application takes to read one whole window.
+	// It is a round trip, and the time that the window spends in queues.
 	turnStart time.Time
 	turnBytes int
+	quickest  time.Duration // turn since the size was last base
+
+	seen   int // the link's count of arrived bytes, after this stream's last
+	others int // bytes that arrived for other streams in this turn
+}
+
+func newWindow(base, arrived int, now time.Time) window {
+	return window{base: base, size: base, allowed: base, turnStart: now, seen: arrived}
+}
+
+func (w *window) grown() int { return w.size - w.base }
+
+// receive notes n bytes, which bring the link's count to arrived.
+func (w *window) receive(n, arrived int) {
+	w.allowed -= n
+	w.others += arrived - n - w.seen
+	w.seen = arrived
 }
 
 // consume notes that n bytes were read, and reports whether a grant is due.
@@ -25,20 +44,44 @@ func (w *window) consume(n int) bool {
 	return w.consumed >= w.size/4
 }
 
-// wantedChange says how much the window should grow or shrink. One that turns
-// over within two round trips is what limits the stream. One that takes ten
-// times as long only holds memory, and queues data ahead of other streams.
+// wantedChange says how much the window should grow or shrink, once in a turn.
 func (w *window) wantedChange(now time.Time, rtt time.Duration) int {
 	if w.turnBytes < w.size {
 		return 0
 	}
-	turn, fast := now.Sub(w.turnStart), 2*max(rtt, minTurn)
-	w.turnStart, w.turnBytes = now, 0
-	switch {
+	turn, conversation := now.Sub(w.turnStart), w.others > 0 && w.others < w.size/8
+	w.turnStart, w.turnBytes, w.others = now, 0, 0
+	if w.size == w.base || turn < w.quickest {
+		w.quickest = turn
+	}
+	change := w.changeForSpeed(turn, rtt)
+	if conversation {
+		change = min(change, w.changeForConversation(turn))
+	}
+	return min(max(change, -w.grown()), maxWindow-w.size)
+}
+
+// changeForSpeed doubles a window that turns over within two round trips, since
+// it is what limits the stream. One that takes ten times as long only holds memory.
+func (w *window) changeForSpeed(turn, rtt time.Duration) int {
+	switch fast := 2 * max(rtt, minTurn); {
 	case turn < fast:
-		return min(w.size, maxWindow-w.size)
+		return w.size
 	case turn > 10*fast:
-		return -min(w.size/4, w.size-baseWindow)
+		return -w.size / 4
+	}
+	return 0
+}
+
+// changeForConversation keeps queues short while other streams send a little,
+// as requests and keystrokes do: they wait behind whatever the window holds
+// beyond a round trip's worth. On the shortest paths the base is worth more.
+func (w *window) changeForConversation(turn time.Duration) int {
+	switch {
+	case turn > 2*w.quickest, w.quickest < 2*minTurn:
+		return -w.size / 4
+	case turn < 3*w.quickest/2:
+		return w.size / 4
 	}
 	return 0
 }

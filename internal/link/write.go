@@ -2,6 +2,7 @@ package link
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -49,6 +50,9 @@ func (c *Carrier) writeLoop() {
 		}
 		l.mu.Unlock()
 		err := c.write(batch)
+		if slices.ContainsFunc(batch, (*frame).bulky) {
+			yield()
+		}
 		l.mu.Lock()
 		for _, f := range batch {
 			f.release()
@@ -93,10 +97,22 @@ func (c *Carrier) gather(batch []*frame) []*frame {
 	for size := 0; more; more = size < maxBatch && (l.log.cursor != nil || l.commit()) {
 		f := l.log.next()
 		batch, size = append(batch, f), size+cap(f.b)
+		if !f.bulky() && l.transferIsNext(f) {
+			break // f need not wait while that is encrypted
+		}
 	}
 	c.pulse.traffic()
 	c.watch()
 	return batch
+}
+
+// transferIsNext reports whether bulk data of another stream would follow f.
+func (l *Link) transferIsNext(f *frame) bool {
+	if len(l.turns) == 0 || wire.Type(f.b[0]) != wire.TypeData {
+		return false
+	}
+	next := l.turns[0]
+	return next.out.head.bulky() && next.id != binary.BigEndian.Uint64(f.b[wire.HeaderSize:])
 }
 
 // commit moves one queued frame into the log, which fixes its place in the
