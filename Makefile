@@ -51,8 +51,9 @@ bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause)' $(BENCHFLAGS) -rounds 3
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
-# -rounds and -window.
+# -rounds and -window. The binaries are built in a namespace without a network.
 bench-edge:
+	go mod download
 	@.ci/install haproxy iproute2 libnginx-mod-stream nftables nginx
 	$(BENCH) -exec './isolate taskset -c 0' -bench '^BenchmarkEdge' $(BENCHFLAGS)
 

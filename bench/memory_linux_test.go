@@ -47,11 +47,15 @@ var idlers = []idler{
 	}},
 }
 
-// joinGateway is an agent with its real link, and without its state directory.
-func joinGateway(t *turn, addr string, cfg *tls.Config) opener {
+func linkTLS(cfg *tls.Config) *tls.Config {
 	cfg = cfg.Clone()
 	cfg.NextProtos = []string{wire.LinkALPN}
-	conn := dialTLS(t, addr, cfg)
+	return cfg
+}
+
+// joinGateway is an agent with its real link, and without its state directory.
+func joinGateway(t *turn, addr string, cfg *tls.Config) opener {
+	conn := dialTLS(t, addr, linkTLS(cfg))
 	_, err := greeting.Hello(t.Context(), conn, &wire.Hello{Dialled: addr})
 	must(t, err)
 	l := link.New(link.Config{Side: link.AgentSide, Grace: time.Minute})

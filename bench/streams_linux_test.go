@@ -75,6 +75,13 @@ func startBulk(open opener) {
 	}()
 }
 
+func openEcho(t *turn, open opener) io.ReadWriter {
+	stream := open()
+	_, err := stream.Write([]byte{echoStream})
+	must(t, err)
+	return stream
+}
+
 func throughput(warmUp, span time.Duration) func(*turn, opener, *atomic.Int64) figures {
 	return func(_ *turn, open opener, sunk *atomic.Int64) figures {
 		startBulk(open)
@@ -98,9 +105,7 @@ func BenchmarkStreamAt100ms(b *testing.B) {
 func BenchmarkStreamRequestsBesideBulk(b *testing.B) {
 	compareStacks(b, simnet.Options{}, func(t *turn, open opener, sunk *atomic.Int64) figures {
 		startBulk(open)
-		stream, buf := open(), make([]byte, 64)
-		_, err := stream.Write([]byte{echoStream})
-		must(t, err)
+		stream, buf := openEcho(t, open), make([]byte, 64)
 		time.Sleep(200 * time.Millisecond)
 		var micros []float64
 		before, start := sunk.Load(), time.Now()
