@@ -48,7 +48,7 @@ test: packager
 bench: override BENCHFLAGS += -write
 bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|MessageRate)' $(BENCHFLAGS)
-	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause)' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window. The binaries are built in a namespace without a network.

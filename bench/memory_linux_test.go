@@ -3,8 +3,10 @@ package bench
 import (
 	"bufio"
 	"crypto/tls"
+	"errors"
 	"flag"
 	"fmt"
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/greeting"
 	"io"
 	"net"
@@ -57,6 +59,11 @@ func linkTLS(cfg *tls.Config) *tls.Config {
 func joinGateway(t *turn, addr string, cfg *tls.Config) opener {
 	conn := dialTLS(t, addr, linkTLS(cfg))
 	_, err := greeting.Hello(t.Context(), conn, &wire.Hello{Dialled: addr})
+	if refusal, ok := errors.AsType[*holdfast.Error](err); ok && refusal.Reason == holdfast.Busy {
+		conn.Close()
+		time.Sleep(refusal.RetryAfter)
+		return joinGateway(t, addr, cfg)
+	}
 	must(t, err)
 	l := link.New(link.Config{Side: link.AgentSide, Grace: time.Minute})
 	t.Cleanup(func() { l.Close(io.EOF) })

@@ -2,11 +2,7 @@ package bench
 
 import (
 	"fmt"
-	"io"
 	"net"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -106,53 +102,4 @@ func jetStreamMessageRate(b *testing.B, senders int) figures {
 		_, err := js.Publish(ctx, "t", body)
 		return err
 	}, func() bool { return true }) // Publish has waited for it
-}
-
-// BenchmarkBacklogMemory queues a backlog on an agent whose gateway is down and
-// then delivers it, and compares the most memory that each daemon ever had.
-func BenchmarkBacklogMemory(b *testing.B) {
-	agentSmall, gatewaySmall := backlogMemory(b, 100_000)
-	agentLarge, gatewayLarge := backlogMemory(b, 1_000_000)
-	b.ReportMetric(agentLarge/(1<<20), "agent-MiB")
-	b.ReportMetric(agentLarge/agentSmall, "agent-1M/100k")
-	b.ReportMetric(gatewayLarge/(1<<20), "gateway-MiB")
-	b.ReportMetric(gatewayLarge/gatewaySmall, "gateway-1M/100k")
-	b.ReportMetric(0, "ns/op")
-}
-
-func backlogMemory(b *testing.B, messages int) (agentPeak, gatewayPeak float64) {
-	addr, gatewayDir, agentDir := rig.FreeAddr(b), filepath.Join(b.TempDir(), "gateway"), b.TempDir()
-	rig.Holdfast(b, "init", "--dir", gatewayDir, "--name", addr).Output()
-	token := rig.File(b, "token", rig.Holdfast(b, "token", "--dir", gatewayDir, "a").Output())
-	a := rig.Holdfast(b, "agent", "--dir", agentDir, "--token-file", token).Start()
-	defer a.Kill()
-	a.WaitLog("cannot connect")
-
-	const piece = 100_000
-	lines := strings.Repeat(strings.Repeat("x", messageSize)+"\n", piece)
-	for range messages / piece {
-		send := rig.Holdfast(b, "send", "--dir", agentDir, "t", "--lines").Input(lines)
-		send.Stdout = io.Discard
-		send.Output()
-	}
-
-	g := rig.Holdfast(b, "gateway", "--dir", gatewayDir, "--listen", addr).Start()
-	defer g.Kill()
-	status := rig.Holdfast(b, "status", "--dir", agentDir, "--json")
-	for giveUp := time.Now().Add(15 * time.Minute); !strings.Contains(status.Output(), `"backlog": 0,`); time.Sleep(time.Second) {
-		if time.Now().After(giveUp) {
-			b.Fatal("the backlog did not drain")
-		}
-	}
-	return peakRSS(b, a.Pid()), peakRSS(b, g.Pid())
-}
-
-func peakRSS(tb testing.TB, pid int) (bytes float64) {
-	tb.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must(tb, err)
-	_, field, _ := strings.Cut(string(text), "\nVmHWM:")
-	_, err = fmt.Sscan(field, &bytes)
-	must(tb, err)
-	return bytes * 1024
 }

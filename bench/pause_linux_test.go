@@ -51,7 +51,7 @@ func BenchmarkPause(b *testing.B) {
 				Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.6, MaxDelay: time.Second}, MinConnectTimeout: 500 * time.Millisecond,
 			}))},
 		{"nats.go", callNATS()},
-		{"nats.go, tuned", callNATS(nats.PingInterval(time.Second), nats.MaxPingsOutstanding(1), nats.Timeout(500*time.Millisecond),
+		{"nats.go, tuned", callNATS(nats.PingInterval(200*time.Millisecond), nats.MaxPingsOutstanding(1), nats.Timeout(200*time.Millisecond),
 			nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0))},
 	}
 	for _, fault := range []string{"kill", "black-hole", "mute"} {

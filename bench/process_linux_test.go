@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -22,13 +21,14 @@ func cpuTime(tb testing.TB, pid int) time.Duration {
 
 // rss returns the resident bytes of a process. The figure in /proc/PID/status
 // is an estimate, and this one is not.
-func rss(tb testing.TB, pid int) float64 {
+func rss(tb testing.TB, pid int) float64 { return procBytes(tb, pid, "smaps_rollup", "Rss") }
+
+func peakRSS(tb testing.TB, pid int) float64 { return procBytes(tb, pid, "status", "VmHWM") }
+
+func procBytes(tb testing.TB, pid int, file, name string) float64 {
 	tb.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-	must(tb, err)
-	_, field, _ := strings.Cut(string(text), "\nRss:")
 	var kib float64
-	_, err = fmt.Sscan(field, &kib)
+	_, err := fmt.Sscan(field(tb, fmt.Sprintf("/proc/%d/%s", pid, file), name+":"), &kib)
 	must(tb, err)
 	return kib * 1024
 }

@@ -42,7 +42,8 @@ func report(b *testing.B, all []contender, results [][]figures) {
 	b.ReportMetric(0, "ns/op") // the length of the whole run says nothing
 	fmt.Printf("\n%s\n%s\n", b.Name(), &table)
 	if *write {
-		publish(b, table.String(), func(unit string) string { return chart(unit, all, results) })
+		publish(b, "machine", machine(b), nil)
+		publish(b, strings.TrimPrefix(b.Name(), "Benchmark"), table.String(), func(unit string) string { return chart(unit, all, results) })
 	}
 }
 
@@ -53,13 +54,12 @@ func number(v float64) string {
 	return fmt.Sprintf("%.3g", v)
 }
 
-// publish replaces the table that follows "<!-- NAME -->" in the page. With
+// publish replaces the text that follows "<!-- NAME -->" in the page. With
 // "<!-- NAME: UNIT -->", a chart of that unit comes after it.
-func publish(b *testing.B, table string, chartOf func(unit string) string) {
+func publish(b *testing.B, name, table string, chartOf func(unit string) string) {
 	const end = "<!-- end -->"
 	text, err := os.ReadFile(page)
 	must(b, err)
-	name := strings.TrimPrefix(b.Name(), "Benchmark")
 	marker := regexp.MustCompile(`(?s)(<!-- ` + regexp.QuoteMeta(name) + `(?:: ([^\n]*))? -->\n).*?` + end)
 	at := marker.FindSubmatchIndex(text)
 	if at == nil {

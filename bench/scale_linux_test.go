@@ -2,10 +2,13 @@ package bench
 
 import (
 	"crypto/tls"
+	"flag"
 	"fmt"
 	"io"
 	"net"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +28,7 @@ func tenfold(b *testing.B, units string, size int, measure func(t *turn, n int) 
 	compare(b, at(size), at(size/10))
 }
 
+// Admission is lifted, so that every agent costs one handshake.
 func BenchmarkScaleAgents(b *testing.B) {
 	dir, fleet := enrolFleet(b)
 	tenfold(b, "agents", len(fleet), func(t *turn, n int) figures {
@@ -78,6 +82,41 @@ func liveBytes() float64 {
 	runtime.GC()
 	runtime.ReadMemStats(&m)
 	return float64(m.HeapAlloc)
+}
+
+var backlogSize = flag.Int("messages", 200_000, "how many messages are queued in the backlog benchmark")
+
+// The backlog is queued on an agent whose gateway is down, and then delivered.
+func BenchmarkScaleBacklog(b *testing.B) {
+	tenfold(b, "messages", *backlogSize, func(t *turn, n int) figures {
+		addr, gatewayDir, agentDir := rig.FreeAddr(t), filepath.Join(t.TempDir(), "gateway"), t.TempDir()
+		rig.Holdfast(t, "init", "--dir", gatewayDir, "--name", addr).Output()
+		token := rig.File(t, "token", rig.Holdfast(t, "token", "--dir", gatewayDir, "a").Output())
+		agent := rig.Holdfast(t, "agent", "--dir", agentDir, "--token-file", token).Start()
+		defer agent.Kill()
+		agent.WaitLog("cannot connect")
+		const pieces = 10
+		for range pieces {
+			send := rig.Holdfast(t, "send", "--dir", agentDir, "t", "--lines")
+			send.Input(strings.Repeat(strings.Repeat("x", messageSize)+"\n", n/pieces)).Stdout = io.Discard
+			send.Output()
+		}
+
+		gateway := rig.Holdfast(t, "gateway", "--dir", gatewayDir, "--listen", addr).Start()
+		defer gateway.Kill()
+		status := rig.Holdfast(t, "status", "--dir", agentDir, "--json")
+		for giveUp := time.Now().Add(15 * time.Minute); !strings.Contains(status.Output(), `"backlog": 0,`); time.Sleep(time.Second) {
+			if time.Now().After(giveUp) {
+				t.Fatal("the backlog did not drain")
+			}
+		}
+		return figures{
+			"agent CPU µs/message":   float64(cpuTime(t, agent.Pid()).Microseconds()) / float64(n),
+			"gateway CPU µs/message": float64(cpuTime(t, gateway.Pid()).Microseconds()) / float64(n),
+			"agent peak MiB":         peakRSS(t, agent.Pid()) / (1 << 20),
+			"gateway peak MiB":       peakRSS(t, gateway.Pid()) / (1 << 20),
+		}
+	})
 }
 
 // Every edge checks the gateway, reports to it and probes every other edge.

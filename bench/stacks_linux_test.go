@@ -93,7 +93,7 @@ func acceptAll(ln net.Listener, handle func(net.Conn)) {
 var holdfastStack = stack{
 	name: "Holdfast",
 	serve: func(t *turn, dir string, ln net.Listener, handle func(io.ReadWriter)) {
-		g, err := gateway.Open(gateway.Config{Dir: dir, AdmissionRate: 1e6, Resolver: fixedRecords{}})
+		g, err := gateway.Open(gateway.Config{Dir: dir, Resolver: fixedRecords{}})
 		must(t, err)
 		t.closeLater(g)
 		go g.Serve(ln) //nolint:errcheck // a failure shows in the client
@@ -191,17 +191,17 @@ func yamuxClient(t *turn, conn net.Conn, window uint32) opener {
 }
 
 // grpcStack sends bytes as they are, in pooled buffers, which spares gRPC the
-// cost of protobuf. Its windows grow by themselves.
-func grpcStack(name string, buffer int) stack {
+// cost of protobuf. Its windows grow by themselves, unless an option fixes them.
+func grpcStack(name string, buffer int, opts ...grpc.ServerOption) stack {
 	return stack{
 		name: name,
 		serve: func(t *turn, dir string, ln net.Listener, handle func(io.ReadWriter)) {
-			server := grpc.NewServer(grpc.Creds(credentials.NewTLS(serverTLS(t, dir))), grpc.ForceServerCodecV2(rawCodec{}),
+			server := grpc.NewServer(append(opts, grpc.Creds(credentials.NewTLS(serverTLS(t, dir))), grpc.ForceServerCodecV2(rawCodec{}),
 				grpc.ReadBufferSize(0), grpc.WriteBufferSize(buffer),
 				grpc.UnknownServiceHandler(func(_ any, s grpc.ServerStream) error {
 					handle(&grpcPipe{stream: s})
 					return nil
-				}))
+				}))...)
 			t.Cleanup(server.Stop)
 			go server.Serve(ln) //nolint:errcheck // a failure shows in the client
 		},
@@ -209,6 +209,12 @@ func grpcStack(name string, buffer int) stack {
 			return grpcClient(t, addr, clientTLS(t, openInstallation(t, dir), "a"), grpc.WithWriteBufferSize(buffer))
 		},
 	}
+}
+
+// grpcWindow fixes how much the server lets a client have in flight.
+func grpcWindow(size int32) stack {
+	return grpcStack(fmt.Sprintf("grpc-go, %d KiB window", size>>10), 32<<10,
+		grpc.StaticStreamWindowSize(size), grpc.StaticConnWindowSize(2*size))
 }
 
 func grpcClient(t *turn, target string, cfg *tls.Config, opts ...grpc.DialOption) opener {

@@ -93,7 +93,7 @@ func throughput(warmUp, span time.Duration) func(*turn, opener, *atomic.Int64) f
 }
 
 func BenchmarkStreamThroughput(b *testing.B) {
-	compareStacks(b, simnet.Options{}, throughput(200*time.Millisecond, *window), tlsStack, grpcDefault, grpcBulk, yamuxStack(4<<20))
+	compareStacks(b, simnet.Options{}, throughput(200*time.Millisecond, *window), tlsStack, grpcDefault, grpcBulk, grpcWindow(4<<20), yamuxStack(4<<20))
 }
 
 // The path holds 6 MiB in flight, which is Linux's largest TCP window by default.
@@ -118,7 +118,7 @@ func BenchmarkStreamRequestsBesideBulk(b *testing.B) {
 			"p99 µs": quantile(micros, 0.99), "median µs": quantile(micros, 0.5),
 			"bulk MiB/s": float64(sunk.Load()-before) / (1 << 20) / time.Since(start).Seconds(),
 		}
-	}, grpcDefault, yamuxStack(256<<10), yamuxStack(4<<20))
+	}, grpcDefault, grpcWindow(64<<10), grpcWindow(128<<10), yamuxStack(256<<10), yamuxStack(4<<20))
 }
 
 func request(stream io.ReadWriter, buf []byte) error {

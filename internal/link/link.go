@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/pace"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -218,9 +219,4 @@ func (l *Link) stopExpiry() {
 	}
 }
 
-func (l *Link) changed() {
-	select {
-	case l.cfg.Changed <- struct{}{}:
-	default:
-	}
-}
+func (l *Link) changed() { wake.Up(l.cfg.Changed) }
