@@ -25,11 +25,12 @@ func mildStrikes() []strike {
 	return []strike{
 		{30, (*storm).breakEdge}, {20, (*storm).reviveEdge}, {6, (*storm).reroute}, {6, (*storm).changeDNS},
 		{3, (*storm).drainEdge}, {6, (*storm).stallPath}, {4, (*storm).suspend}, {4, (*storm).jumpClock},
+		{4, (*storm).renewKeys},
 	}
 }
 
 func harshStrikes() []strike {
-	return []strike{{8, (*storm).restartAgent}, {7, (*storm).restartGateway}, {5, (*storm).cutDatabase}, {4, (*storm).partGateways}}
+	return []strike{{8, (*storm).restartAgent}, {7, (*storm).restartGateway}, {7, (*storm).cutDatabase}, {5, (*storm).partGateways}}
 }
 
 // runRound leaves out some kinds of harsh fault, so that they do not always
@@ -65,7 +66,7 @@ func (s *storm) runRound() {
 // span returns how long a fault lasts: often a moment, and at most for the round.
 func (s *storm) span() time.Duration {
 	end, _ := s.round.Deadline()
-	return min(upTo(s.r, pick(s.r, []time.Duration{time.Second, 5 * time.Second, roundLength})), time.Until(end))
+	return min(upTo(s.r, pick(s.r, []time.Duration{time.Second, 5 * time.Second, roundLength / 2, roundLength})), time.Until(end))
 }
 
 // after ends a fault.
@@ -183,6 +184,17 @@ func (s *storm) jumpClock() {
 	}
 }
 
+// renewKeys has keys change hands while things are failing.
+func (s *storm) renewKeys() {
+	if agent := pick(s.r, s.agents); s.r.IntN(6) > 0 {
+		s.ledger.tell("%s's key is due", agent.name)
+		must(s.t, s.operator.AskRenewal(s.t.Context(), agent.name))
+		return
+	}
+	_, err := s.operator.RotateCA(s.t.Context()) // only so many may be in service
+	s.ledger.tell("the CA is rotated: %v", err)
+}
+
 func (s *storm) restartAgent()   { s.restart(pick(s.r, s.agents)) }
 func (s *storm) restartGateway() { s.restart(pick(s.r, s.gateways)) }
 
@@ -240,7 +252,7 @@ func atCommit(db *simdb.Client, after bool, fault func()) {
 
 // cutDatabase keeps one gateway or all from it, perhaps in doubt about a commit.
 func (s *storm) cutDatabase() {
-	victims, d, after := s.gateways, s.span(), s.r.IntN(2) == 0
+	victims, d, after, silently := s.gateways, s.span(), s.r.IntN(2) == 0, s.r.IntN(2) == 0
 	if s.r.IntN(3) > 0 {
 		victims = []*station{pick(s.r, s.gateways)}
 	}
@@ -251,9 +263,12 @@ func (s *storm) cutDatabase() {
 		p := st.now()
 		s.faults.Go(func() {
 			atCommit(p.db, after, func() {
-				s.ledger.tell("%s loses the database for %v", st.name, d)
-				back := st.adrift.begin()
-				s.after(d, p.db.Cut(), back)
+				s.ledger.tell("%s loses the database for %v (silently: %v)", st.name, d, silently)
+				if s.after(d, st.adrift.begin()); silently {
+					p.db.Freeze(d)
+				} else {
+					s.after(d, p.db.Cut())
+				}
 			})
 		})
 	}
@@ -270,6 +285,7 @@ func (s *storm) partGateways() {
 	s.ledger.tell("%s is off the network for %v", a.name, d)
 	s.after(d, a.parted.begin(), s.net.Cut(a.ip, netip.Addr{}))
 	if s.shared {
-		s.after(d, a.adrift.begin(), a.now().db.Cut())
+		s.after(d, a.adrift.begin())
+		a.now().db.Freeze(d)
 	}
 }

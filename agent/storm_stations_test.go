@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -90,6 +90,7 @@ func (s *storm) setUp() {
 		agents, edges, gateways = 30, 8, 5
 	}
 	s.net, s.database, s.shared, s.deaf = new(simnet.Network), simdb.New(s.t), gateways > 1, s.r.IntN(4) == 0
+	s.lag = pick(s.r, []time.Duration{0, 2 * time.Millisecond, 40 * time.Millisecond})
 	dir := s.install()
 	for i := range gateways {
 		st := &station{name: fmt.Sprint("gateway", i), index: i, ip: netip.AddrFrom4([4]byte{10, 9, 9, byte(1 + i)}), database: s.database}
@@ -137,7 +138,7 @@ func (s *storm) install() (dir string) {
 	must(s.t, err)
 	must(s.t, ca.WriteCertificate(filepath.Join(dir, "ca.crt")))
 	must(s.t, blockControlSocket(dir))
-	db, err := s.openStore(s.t.Context(), s.database.Client())
+	db, err := s.openStore(s.t.Context(), s.database.Client(0))
 	must(s.t, err)
 	must(s.t, db.Establish(s.t.Context(), map[string]string{"name": publicHost + ":443"}))
 	s.operator, err = installation.OpenOn(s.t.Context(), dir, db)
@@ -148,21 +149,33 @@ func (s *storm) install() (dir string) {
 
 // snapshot returns a copy of a state directory, which may be in use.
 func (s *storm) snapshot(dir string) string {
-	copied := s.t.TempDir()
-	files, err := os.ReadDir(dir)
-	for _, f := range files {
-		if data, readErr := os.ReadFile(filepath.Join(dir, f.Name())); !errors.Is(readErr, fs.ErrNotExist) {
-			err = errors.Join(err, readErr, os.WriteFile(filepath.Join(copied, f.Name()), data, 0o600))
-		}
+	files := readFiles(dir)
+	for again := readFiles(dir); !maps.Equal(files, again); again = readFiles(dir) {
+		files = again
 	}
-	if err != nil {
-		s.fail("%v", err)
+	copied := s.t.TempDir()
+	for name, data := range files {
+		if err := os.WriteFile(filepath.Join(copied, name), []byte(data), 0o600); err != nil {
+			s.fail("%v", err)
+		}
 	}
 	return copied
 }
 
+// readFiles leaves out those that are renamed meanwhile.
+func readFiles(dir string) map[string]string {
+	files := map[string]string{}
+	entries, _ := os.ReadDir(dir) // nothing starts from an empty copy
+	for _, entry := range entries {
+		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil {
+			files[entry.Name()] = string(data)
+		}
+	}
+	return files
+}
+
 func (s *storm) start(st *station) {
-	p := &process{station: st, Process: s.net.Start(st.ip), storm: s, db: st.database.Client()}
+	p := &process{station: st, Process: s.net.Start(st.ip), storm: s, db: st.database.Client(s.lag)}
 	p.db.SetSkew(time.Duration(st.skew.Load()))
 	start := p.startGateway
 	if st.index < 0 {

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -112,6 +113,7 @@ func (s *storm) stream(from *process, agent *station, script script) (on *link.L
 	defer cancel()
 	defer conn.Close()
 	writer.Go(func() { // the read fails if a write does
+		_ = binary.Write(conn, binary.BigEndian, int64(len(script.data)))
 		for part := range slices.Chunk(script.data, script.part) {
 			_, _ = conn.Write(part)
 			rest(ctx, script.gap)
@@ -136,15 +138,20 @@ func (s *storm) stream(from *process, agent *station, script script) (on *link.L
 	return on, err
 }
 
-// serveEcho first says which gateway it is. It ends a stream in good order only
-// after an EOF, so a false one here reaches the other end.
+// serveEcho first says which gateway it is. It is told how much to expect, so
+// that it knows a false EOF from a dialler that has died.
 func (p *process) serveEcho(ln net.Listener) {
 	for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
 		go func() {
 			defer conn.Close()
-			_, err := conn.Write([]byte{byte(p.index)})
+			_, _ = conn.Write([]byte{byte(p.index)}) // the read fails if this does
+			var due, got int64
+			err := binary.Read(conn, binary.BigEndian, &due)
 			if err == nil {
-				_, err = io.Copy(conn, conn)
+				got, err = io.Copy(conn, conn)
+			}
+			if early := errors.Is(err, io.EOF) || err == nil && got != due; early && !p.dead.Load() {
+				p.storm.fail("%s was given EOF after %d bytes of %d", p.name, got, due)
 			}
 			if err != nil {
 				bridge.Of(conn).Abort(err)

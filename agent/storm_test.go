@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"testing"
@@ -48,8 +49,9 @@ type storm struct {
 
 	net              *simnet.Network
 	database         *simdb.Server
-	shared           bool // it stands for PostgreSQL, and not for SQLite
-	deaf             bool // its notifications are lost
+	shared           bool          // it stands for PostgreSQL, and not for SQLite
+	deaf             bool          // its notifications are lost
+	lag              time.Duration // of every database
 	operator         *installation.Installation
 	edges            []*simnet.Edge
 	agents, gateways []*station
@@ -62,7 +64,7 @@ type storm struct {
 
 func TestThePromisesHoldInAStorm(t *testing.T) {
 	// Post-quantum key exchange, a small heap and syncs only cost time here.
-	t.Setenv("GODEBUG", "tlsmlkem=0")
+	t.Setenv("GODEBUG", "tlsmlkem=0,tracebacklabels=1")
 	usual := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })
 	if memory, err := os.MkdirTemp("/dev/shm", "storm"); err == nil { //nolint:usetesting // t.TempDir cannot choose the place
@@ -75,6 +77,8 @@ func TestThePromisesHoldInAStorm(t *testing.T) {
 			if t.Parallel(); anyFailed() {
 				t.Skip("one failing seed is enough")
 			}
+			// A panic then names its seed too.
+			pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("seed", fmt.Sprint(seed))))
 			synctest.Test(t, func(t *testing.T) { (&storm{t: t, r: rand.New(rand.NewPCG(seed, 0))}).run() })
 		})
 	}
@@ -117,7 +121,7 @@ func upTo(r *rand.Rand, most time.Duration) time.Duration {
 
 // fail ends the storm soon, and lists the faults that led up to it.
 func (s *storm) fail(format string, args ...any) {
-	if first := !s.t.Failed(); first {
+	if s.t.Helper(); !s.t.Failed() {
 		s.t.Errorf("%s %s\n%s", clock(time.Now()), fmt.Sprintf(format, args...), s.ledger.story())
 	}
 }

@@ -38,6 +38,11 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 		"replay":                {"internal/link/replay.go", "r.cursor, r.sent = r.frames.head, position", "r.cursor, r.sent = nil, r.end()"},
 		"fencing":               {"internal/link/read.go", "if c.err != nil {\n\t\treturn nil, c.err", "if c.err != nil && !t.Counted() {\n\t\treturn nil, c.err"},
 		"duplicate suppression": {"internal/mailbox/inbox.go", "if letter.Seq <= tx.Mark(", "if false && letter.Seq <= tx.Mark("},
+		"never EOF":             {"internal/link/stream_io.go", "case s.gotFin:", "case s.gotFin || s.err != nil:"},
+		"never twice":           {"internal/mailbox/consumer.go", "if l.Running == store.RunningOnce || c.as == store.RunningOnce {", "if false {"},
+		"one handler at a time": {"internal/mailbox/consumer.go", "elsewhere = !tx.MayTake(", "elsewhere = false && !tx.MayTake("},
+		"relaying":              {"gateway/relay.go", `if owner != "" &&`, `if false && owner != "" &&`},
+		"one lease":             {"internal/cluster/pulse.go", "began.Add(trustTime)", "began.Add(10 * trustTime)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path, _ := filepath.Abs(filepath.Join("..", c.file))
@@ -48,7 +53,7 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 			broken := rig.File(t, "broken.go", strings.Replace(string(source), c.right, c.wrong, 1))
 			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
 			storm := exec.CommandContext(t.Context(), "go", "test", "../agent", "-overlay", rig.File(t, "overlay.json", string(overlay)),
-				"-vet=off", "-run", "InAStorm", "-storms", "100")
+				"-vet=off", "-run", "InAStorm", "-storms", "200")
 			out, _ := storm.CombinedOutput()
 			caught := regexp.MustCompile(`FAIL: TestThePromisesHoldInAStorm/seed.*\n.*`).Find(out)
 			if caught == nil {

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -23,9 +22,9 @@ const (
 // A follower is the gateway's place in the audit log, from which it learns what
 // commands and other gateways have done to identities.
 type follower struct {
-	mu     sync.Mutex  // held while catching up, so that a caller who waited is caught up too
-	seen   store.Event // the last entry that was heeded, if any
-	newCAs bool        // they have changed, and are yet to be read
+	turn   chan struct{} // full while catching up, so that a caller who waited is caught up too
+	seen   store.Event   // the last entry that was heeded, if any
+	newCAs bool          // they have changed, and are yet to be read
 }
 
 func (g *Gateway) startFollowing() error {
@@ -59,8 +58,12 @@ func (g *Gateway) pollAudit() {
 
 // catchUp acts on all that the audit log has gained.
 func (g *Gateway) catchUp(ctx context.Context) error {
-	g.follower.mu.Lock()
-	defer g.follower.mu.Unlock()
+	select {
+	case g.follower.turn <- struct{}{}:
+		defer func() { <-g.follower.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
 	for more := true; more; {

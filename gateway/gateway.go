@@ -90,6 +90,8 @@ func Open(cfg Config) (*Gateway, error) {
 		cfg:      cfg,
 		log:      logs.Limit(cfg.Logger),
 		roster:   newRoster(cfg.AdmissionRate),
+		sources:  sources{reloading: make(chan struct{}, 1)},
+		follower: follower{turn: make(chan struct{}, 1)},
 		renewals: newRenewals(),
 		services: service.NewRegistry("the gateway"),
 		control:  control.NewServer("the gateway"),

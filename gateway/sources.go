@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +17,7 @@ const edgePoll = 5 * time.Second
 
 // sources says what each address may send, going by the registered edges.
 type sources struct {
-	reloading sync.Mutex // keeps an older reading from replacing a newer one
+	reloading chan struct{} // keeps an older reading from replacing a newer one
 	table     atomic.Pointer[sourceTable]
 }
 
@@ -65,8 +64,12 @@ func (s *sources) policy(measured netip.Addr) tlsgate.Policy {
 func isLocal(addr netip.Addr) bool { return addr.IsLoopback() || !addr.IsValid() }
 
 func (g *Gateway) reloadEdges(ctx context.Context) error {
-	g.sources.reloading.Lock()
-	defer g.sources.reloading.Unlock()
+	select {
+	case g.sources.reloading <- struct{}{}:
+		defer func() { <-g.sources.reloading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	edges, err := g.inst.Edges(ctx)
 	if err != nil {
 		return fmt.Errorf("read the registered edges: %w", err)

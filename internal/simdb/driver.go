@@ -1,6 +1,7 @@
 package simdb
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -35,8 +36,8 @@ func (*conn) CheckNamedValue(v *driver.NamedValue) error {
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
-func (c *conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) {
-	if err := c.reach(); err != nil {
+func (c *conn) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, error) {
+	if err := c.travel(ctx); err != nil {
 		return nil, err
 	}
 	c.server.turn <- struct{}{}
@@ -59,7 +60,7 @@ func (c *conn) Commit() error {
 	c.server.ring()
 	spring(true)
 	c.endTransaction()
-	return c.reach()
+	return c.travel(context.Background())
 }
 
 func (c *conn) Rollback() error {
@@ -73,13 +74,13 @@ func (c *conn) endTransaction() {
 	<-c.server.turn
 }
 
-func (c *conn) ExecContext(_ context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	result, err := c.run(false, query, valuesOf(args))
+func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	result, err := c.request(ctx, false, query, valuesOf(args))
 	return driver.RowsAffected(result.affected), err
 }
 
-func (c *conn) QueryContext(_ context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	result, err := c.run(true, query, valuesOf(args))
+func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	result, err := c.request(ctx, true, query, valuesOf(args))
 	return &result, err
 }
 
@@ -91,11 +92,20 @@ func valuesOf(named []driver.NamedValue) []driver.Value {
 	return args
 }
 
-func (c *conn) run(wantRows bool, query string, args []driver.Value) (result table, _ error) {
-	if !c.inTransaction {
-		c.server.turn <- struct{}{}
-		defer func() { <-c.server.turn }()
+func (c *conn) request(ctx context.Context, wantRows bool, query string, args []driver.Value) (table, error) {
+	if c.inTransaction {
+		return c.run(wantRows, query, args)
 	}
+	if err := c.travel(ctx); err != nil {
+		return table{}, err
+	}
+	c.server.turn <- struct{}{}
+	result, err := c.run(wantRows, query, args)
+	<-c.server.turn
+	return result, cmp.Or(err, c.travel(ctx))
+}
+
+func (c *conn) run(wantRows bool, query string, args []driver.Value) (result table, _ error) {
 	if err := c.reach(); err != nil {
 		return result, err
 	}
@@ -122,12 +132,12 @@ func (deferred) Close() error  { return nil }
 func (deferred) NumInput() int { return -1 }
 
 func (d deferred) Exec(args []driver.Value) (driver.Result, error) {
-	result, err := d.conn.run(false, d.query, args)
+	result, err := d.conn.request(context.Background(), false, d.query, args)
 	return driver.RowsAffected(result.affected), err
 }
 
 func (d deferred) Query(args []driver.Value) (driver.Rows, error) {
-	result, err := d.conn.run(true, d.query, args)
+	result, err := d.conn.request(context.Background(), true, d.query, args)
 	return &result, err
 }
 

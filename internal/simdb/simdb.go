@@ -3,7 +3,8 @@
 // testing/synctest.
 //
 // It is SQLite, and also answers the few statements with which gateways share a
-// PostgreSQL server. Transactions take no time and never overlap.
+// PostgreSQL server. Transactions never overlap, and time passes only on the way
+// to the server and back.
 package simdb
 
 import (
@@ -11,6 +12,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,6 +61,8 @@ func (s *Server) SetSkew(d time.Duration) { s.skew.Store(int64(d)) }
 type Client struct {
 	server *Server
 	skew   atomic.Int64 // in milliseconds
+	lag    time.Duration
+	thaw   atomic.Int64 // in Unix nanoseconds
 	cuts   atomic.Int32
 	trap   atomic.Pointer[trap]
 }
@@ -68,8 +72,8 @@ type trap struct {
 	spring func()
 }
 
-// Client returns a new way to s.
-func (s *Server) Client() *Client { return &Client{server: s} }
+// Client returns a new way to s, which takes up to lag in each direction.
+func (s *Server) Client(lag time.Duration) *Client { return &Client{server: s, lag: lag} }
 
 // Pool returns a new pool of the client's connections.
 func (c *Client) Pool() *sql.DB {
@@ -82,6 +86,27 @@ func (c *Client) Pool() *sql.DB {
 func (c *Client) Cut() (mend func()) {
 	c.cuts.Add(1)
 	return sync.OnceFunc(func() { c.cuts.Add(-1) })
+}
+
+// Freeze holds up the client's requests, and the answers that it is owed, for d.
+func (c *Client) Freeze(d time.Duration) {
+	c.thaw.Store(max(c.thaw.Load(), time.Now().Add(d).UnixNano()))
+}
+
+// travel takes a request to the server, or an answer back.
+func (c *Client) travel(ctx context.Context) error {
+	wait := max(0, time.Until(time.Unix(0, c.thaw.Load())))
+	if c.lag > 0 {
+		wait += rand.N(c.lag)
+	}
+	if wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return c.reach()
 }
 
 func (c *Client) reach() error {

@@ -10,8 +10,8 @@ import (
 
 func pools(t *testing.T) (client *simdb.Client, ours, theirs *sql.DB) {
 	server := simdb.New(t)
-	client = server.Client()
-	ours, theirs = client.Pool(), server.Client().Pool()
+	client = server.Client(0)
+	ours, theirs = client.Pool(), server.Client(0).Pool()
 	t.Cleanup(func() { ours.Close(); theirs.Close() })
 	if _, err := ours.ExecContext(t.Context(), `CREATE TABLE numbers (n BIGINT)`); err != nil {
 		t.Fatal(err)
