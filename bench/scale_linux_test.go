@@ -28,15 +28,19 @@ func tenfold(b *testing.B, units string, size int, measure func(t *turn, n int) 
 	compare(b, at(size), at(size/10))
 }
 
-// Admission is lifted, so that every agent costs one handshake.
+// Either fleet arrives evenly over the same span, so that an agent's pings are
+// as many in both.
 func BenchmarkScaleAgents(b *testing.B) {
 	dir, fleet := enrolFleet(b)
+	span := time.Duration(len(fleet)) * 5 * time.Millisecond
 	tenfold(b, "agents", len(fleet), func(t *turn, n int) figures {
 		addr := rig.FreeAddr(t)
-		gateway := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", addr, "--admission-rate", "1000000", "--log-level", "warn").Start().WaitPort(addr)
+		gateway := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", addr, "--log-level", "warn").Start().WaitPort(addr)
 		defer gateway.Kill()
 		memory, cpu := rss(t, gateway.Pid()), cpuTime(t, gateway.Pid())
-		for _, cfg := range fleet[:n] {
+		start := time.Now()
+		for i, cfg := range fleet[:n] {
+			time.Sleep(time.Until(start.Add(span * time.Duration(i) / time.Duration(n))))
 			joinGateway(t, addr, cfg)
 		}
 		return figures{
