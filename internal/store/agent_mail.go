@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -60,7 +59,7 @@ func HasAgentMail(dir string) bool {
 
 // NewMemoryMail returns messages that last until Close, for simulated agents.
 func NewMemoryMail(ctx context.Context) (*AgentMail, error) {
-	pool, err := sql.Open("sqlite", ":memory:")
+	pool, err := openPool(":memory:")
 	if err != nil {
 		return nil, err
 	}

@@ -150,7 +150,6 @@ func (tx *MailTx) Keep(l Letter, fate holdfast.Fate) {
 
 // Finish deletes l, if it is still there, and reports its fate unless that is empty.
 func (tx *MailTx) Finish(l Letter, fate holdfast.Fate) {
-	tx.peer(l.Agent)
 	if tx.exec(`DELETE FROM inbox`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq) == 0 {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -169,6 +170,7 @@ func (m *Mail) retire() bool {
 
 // commitQueue runs while changes wait, and there is never a second one.
 func (m *Mail) commitQueue() {
+	growStack()
 	for !m.retire() {
 		var group []*change
 		err := m.commit(func(tx *MailTx) {
@@ -194,6 +196,15 @@ func (m *Mail) commitQueue() {
 			}
 		}
 	}
+}
+
+// growStack gives a new goroutine, in one step, the stack that SQLite needs. To
+// double it again and again from deep inside took a tenth of a small commit's CPU.
+//
+//go:noinline
+func growStack() {
+	var frame [24 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (m *Mail) commit(apply func(*MailTx)) error {

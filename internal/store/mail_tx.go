@@ -9,11 +9,10 @@ import (
 // MailTx is a transaction on the message tables. Its methods return no errors:
 // after the first failure they do nothing, and [Mail.Update] reports it.
 type MailTx struct {
-	mail       *Mail
-	tx         *sql.Tx
-	err        error
-	now        time.Time
-	statements map[string]*sql.Stmt
+	mail *Mail
+	tx   *sql.Tx
+	err  error
+	now  time.Time
 
 	stored int64           // the cost of the letters added
 	room   sql.Null[int64] // on the disk before them, once measured
@@ -43,30 +42,16 @@ type markKey struct {
 
 func newMailTx(m *Mail, tx *sql.Tx) *MailTx {
 	return &MailTx{
-		mail: m, tx: tx, now: time.Now(), statements: map[string]*sql.Stmt{},
+		mail: m, tx: tx, now: time.Now(),
 		peers: map[string]*peer{}, lanes: map[Lane]*laneUse{}, marks: map[markKey]*int64{},
 	}
 }
 
-// prepare returns nil once the transaction has failed.
-func (tx *MailTx) prepare(query string) statement {
-	if tx.err == nil && tx.mail.process != "" {
-		return unprepared{tx.tx, query}
-	}
-	if tx.err == nil && tx.statements[query] == nil {
-		tx.statements[query], tx.err = tx.tx.Prepare(query)
-	}
-	if tx.err != nil {
-		return nil
-	}
-	return tx.statements[query]
-}
-
 // exec returns how many rows the statement changed.
 func (tx *MailTx) exec(query string, args ...any) (changed int64) {
-	if statement := tx.prepare(query); statement != nil {
+	if tx.err == nil {
 		var result sql.Result
-		if result, tx.err = statement.Exec(args...); tx.err == nil {
+		if result, tx.err = tx.tx.Exec(query, args...); tx.err == nil {
 			changed, tx.err = result.RowsAffected()
 		}
 	}
@@ -74,25 +59,22 @@ func (tx *MailTx) exec(query string, args ...any) (changed int64) {
 }
 
 func (tx *MailTx) query(visit func(scanner) error, query string, args ...any) {
-	if statement := tx.prepare(query); statement != nil {
+	if tx.err == nil {
 		var rows *sql.Rows
-		if rows, tx.err = statement.Query(args...); tx.err == nil {
+		if rows, tx.err = tx.tx.Query(query, args...); tx.err == nil {
 			tx.err = visitRows(rows, visit)
 		}
 	}
 }
 
-// peer locks and returns an agent's row, creating it if need be.
+// peer returns an agent's row, which flush creates if need be.
 func (tx *MailTx) peer(agent string) *peer {
 	p := tx.peers[agent]
 	if p == nil {
-		p = new(peer)
+		p = &peer{lastSeq: tx.mail.highest.Load()}
 		tx.peers[agent] = p
 		tx.query(into(&p.lastSeq, &p.lastFate, &p.lastReport, &p.outboxMessages, &p.outboxBytes, &p.inboxBytes), `
-			INSERT INTO mail_peers (agent, last_seq) VALUES ($1, $2)
-			ON CONFLICT (agent) DO UPDATE SET last_seq = mail_peers.last_seq
-			RETURNING last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes`,
-			agent, tx.mail.highest.Load())
+			SELECT last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes FROM mail_peers WHERE agent = $1`, agent)
 	}
 	return p
 }
@@ -105,7 +87,6 @@ func (p *peer) nextSeq() int64 {
 func (tx *MailTx) lane(l Lane) *laneUse {
 	use := tx.lanes[l]
 	if use == nil {
-		tx.peer(l.Agent)
 		use = new(laneUse)
 		tx.lanes[l] = use
 		tx.query(into(&use.messages, &use.bytes), `SELECT messages, bytes FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
@@ -117,7 +98,6 @@ func (tx *MailTx) mark(l Lane, writer string) *int64 {
 	key := markKey{l, writer}
 	seq := tx.marks[key]
 	if seq == nil {
-		tx.peer(l.Agent)
 		seq = new(int64)
 		tx.marks[key] = seq
 		tx.query(into(seq), `SELECT seq FROM inbox_marks WHERE agent = $1 AND topic = $2 AND writer = $3`, l.Agent, l.Topic, writer)
@@ -147,9 +127,10 @@ func (tx *MailTx) flush() error {
 		tx.mail.noteSeq(p.lastSeq)
 		tx.trim(agent, p)
 		tx.exec(`
-			UPDATE mail_peers SET last_seq = $2, last_fate = $3, last_report = $4,
-				outbox_messages = $5, outbox_bytes = $6, inbox_bytes = $7
-			WHERE agent = $1`,
+			INSERT INTO mail_peers (agent, last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes)
+			VALUES ($1, $2, $3, $4, $5, $6, $7)
+			ON CONFLICT (agent) DO UPDATE SET last_seq = $2, last_fate = $3, last_report = $4,
+				outbox_messages = $5, outbox_bytes = $6, inbox_bytes = $7`,
 			agent, p.lastSeq, p.lastFate, p.lastReport, p.outboxMessages, p.outboxBytes, p.inboxBytes)
 	}
 	tx.flushNotices()

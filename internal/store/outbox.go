@@ -10,7 +10,6 @@ import (
 // FindKey returns the ID of the message that was sent with a key, or "".
 func (tx *MailTx) FindKey(l Lane, key string) (id string) {
 	if key != "" {
-		tx.peer(l.Agent)
 		tx.query(into(&id), `SELECT id FROM outbox_keys WHERE agent = $1 AND topic = $2 AND name = $3`, l.Agent, l.Topic, key)
 	}
 	return id

@@ -87,19 +87,3 @@ func (db *DB) dialect(script string) string {
 	}
 	return textColumn.ReplaceAllString(script, `${1}TEXT COLLATE "C"`)
 }
-
-// A statement is a *sql.Stmt or an unprepared one.
-type statement interface {
-	Exec(args ...any) (sql.Result, error)
-	Query(args ...any) (*sql.Rows, error)
-}
-
-// unprepared leaves it to PostgreSQL's driver to prepare a query, which it does
-// once for each connection and not for each transaction.
-type unprepared struct {
-	tx    *sql.Tx
-	query string
-}
-
-func (u unprepared) Exec(args ...any) (sql.Result, error) { return u.tx.Exec(u.query, args...) }
-func (u unprepared) Query(args ...any) (*sql.Rows, error) { return u.tx.Query(u.query, args...) }

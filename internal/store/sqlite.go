@@ -67,7 +67,10 @@ func openSQLite(ctx context.Context, path string) (*DB, error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
-	pool, err := sql.Open("sqlite", dataSource(path))
+	// The file's timestamps are no part of a commit, and to sync them can cost as
+	// much again. Where the call does not exist, SQLite goes on with a full sync.
+	_, _ = sqlite.Fdatasync(true)
+	pool, err := openPool(dataSource(path))
 	if err != nil {
 		return nil, err
 	}

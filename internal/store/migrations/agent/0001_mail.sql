@@ -1,7 +1,7 @@
 -- In every table, agent names the peer. In an agent's own database it is empty.
 
--- A transaction that changes a peer's mail locks this row first, so sequence
--- numbers are given out in commit order. The row is never deleted.
+-- Transactions on one peer's mail take turns, so sequence numbers are given out
+-- in commit order. The row is never deleted.
 CREATE TABLE mail_peers (
     agent           TEXT PRIMARY KEY,
     last_seq        BIGINT NOT NULL,
