@@ -22,6 +22,9 @@ const (
 	firstOffer = 64
 	// reportRest lets fates gather, so that they do not cost a sync each.
 	reportRest = 20 * time.Millisecond
+	// batchRest does the same for a steady flow of messages. A batch costs a sync
+	// on each side, and the sender's is one that Send has to wait behind.
+	batchRest = 10 * time.Millisecond
 )
 
 // reportTopic is the lane of a peer's reports. No message can have it.
@@ -157,7 +160,8 @@ func (c *courier) open() (*exchange, error) {
 // whatever becomes of this exchange, the next one cannot overtake it.
 func (c *courier) deliver(s *seat) (next, error) {
 	b := c.box
-	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, cmp.Or(s.window, firstOffer))
+	window := cmp.Or(s.window, firstOffer)
+	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, window)
 	if len(sizes) > 0 && sizes[0] > batchBytes && !c.bulky.join(s.lane) {
 		return next{}, nil // the lane ahead wakes this one
 	}
@@ -200,7 +204,17 @@ func (c *courier) deliver(s *seat) (next, error) {
 	if err == nil {
 		b.counts.delivered.Add(uint64(n))
 	}
-	return again(0), err
+	return again(restAfter(n, len(seqs), window)), err
+}
+
+// restAfter returns how long a lane rests after it has delivered some of the
+// messages that it found, when it looked for up to window. Only several at once
+// show a flow, so messages that come singly never wait; nor does a backlog.
+func restAfter(delivered, found, window int) time.Duration {
+	if delivered > 1 && delivered == found && found < window {
+		return batchRest
+	}
+	return 0
 }
 
 // sendBatch returns how many of the letters are on the peer's disk.

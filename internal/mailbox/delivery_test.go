@@ -49,6 +49,42 @@ func TestFateFollowsAMessageToItsHandler(t *testing.T) {
 	})
 }
 
+func TestAFlowSharesItsBatchesAndNothingElseWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent, gateway := connected(t)
+		settle()
+		wantReceived := func(after time.Duration, want uint64) {
+			t.Helper()
+			if pass(after); gateway.Counts().Received != want {
+				t.Errorf("%d messages have arrived, want %d", gateway.Counts().Received, want)
+			}
+		}
+		for i := range 3 { // singly
+			agent.sendNumbers("t", i, i+1)
+			wantReceived(0, uint64(i+1))
+		}
+		agent.sendNumbers("t", 3, 500) // a backlog of several batches
+		wantReceived(0, 500)
+		agent.sendNumbers("t", 500, 501)
+		agent.sendNumbers("t", 501, 502)
+		wantReceived(0, 500)
+		wantReceived(batchRest, 502)
+	})
+}
+
+func TestAPeerWithManyTopicsIsNeverToldBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent, gateway := connected(t)
+		for _, topic := range numbers(0, 200) {
+			agent.send(holdfast.Message{Topic: "t" + topic})
+		}
+		settle()
+		if c := gateway.Counts(); c.Received != 200 || c.Busy != 0 {
+			t.Errorf("the counts are %+v, want 200 received and none busy", c)
+		}
+	})
+}
+
 func TestFatesAndKeysLastAWeek(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

@@ -2,6 +2,8 @@ package mailbox
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -29,29 +31,36 @@ func (b *Mailbox) Serve(ctx context.Context, from holdfast.Peer, conn net.Conn) 
 	}
 	defer b.tasks.running.Done()
 
+	// The visit ends before the answer, upon which the peer may begin another.
+	n, err := b.host(ctx, x, from)
+	if errors.Is(err, errNoRequest) {
+		b.log.Debug("a message stream has ended", "agent", from.Agent, "error", err)
+		return
+	}
+	b.noteRefusal(from.Agent, err)
+	_ = x.answer(n, err) // if it is lost, the peer sends again and the marks drop the repeats
+}
+
+var errNoRequest = errors.New("it brought no request")
+
+// host takes part in an exchange up to its last answer, which it returns.
+func (b *Mailbox) host(ctx context.Context, x *exchange, from holdfast.Peer) (int, error) {
 	v, err := b.pacer.enter(from)
 	if err != nil {
-		b.counts.busy.Add(1)
-		_ = x.answer(0, err) // either way the peer tries again
-		return
+		return 0, err
 	}
 	defer v.leave()
 	var request mailpb.Request
 	if err := x.read(&request); err != nil {
-		b.log.Debug("a message stream brought no request", "agent", from.Agent, "error", err)
-		return
+		return 0, fmt.Errorf("%w: %w", errNoRequest, err)
 	}
-	var n int
 	switch kind := request.Kind.(type) {
 	case *mailpb.Request_Offer:
-		n, err = b.receive(ctx, x, v, lane{Agent: from.Agent, Topic: kind.Offer.Topic}, kind.Offer.Sizes)
+		return b.receive(ctx, x, v, lane{Agent: from.Agent, Topic: kind.Offer.Topic}, kind.Offer.Sizes)
 	case *mailpb.Request_Report:
-		n, err = b.learnFates(from.Agent, kind.Report.Outcomes)
-	default:
-		err = refuse(holdfast.Incompatible, "the request is of an unknown kind")
+		return b.learnFates(from.Agent, kind.Report.Outcomes)
 	}
-	b.noteRefusal(from.Agent, err)
-	_ = x.answer(n, err) // if it is lost, the peer sends again and the marks drop the repeats
+	return 0, refuse(holdfast.Incompatible, "the request is of an unknown kind")
 }
 
 func (b *Mailbox) noteRefusal(agent string, err error) {

@@ -11,7 +11,7 @@ import (
 )
 
 // maxVisits is how many exchanges a peer may have open here. It is above
-// courierStreams because an exchange ends there a little before it does here.
+// courierStreams because one that breaks there takes a while to end here.
 const maxVisits = 2 * courierStreams
 
 // Rates are in messages a second. Zero is no limit.
