@@ -54,6 +54,7 @@ type end struct {
 	finAhead bool // its FIN has arrived
 	urgent   bool // it has had urgent data, at which reads stop short
 	bulky    bool // worth splicing
+	muted    bool // arriving bytes bring no event, until the backlog is gone
 	finished bool // its FIN has been passed on
 	moved    bool // since the last sweep
 }
@@ -78,7 +79,20 @@ func (f *epollFlow) start(client socket, from netip.AddrPort) {
 
 func (f *epollFlow) watch(op uintptr, s side) unix.Errno {
 	e := &f.ends[s]
-	return f.loop.control(op, int32(e.socket), unix.EpollEvent{Events: socketEvents, Fd: f.index<<1 | int32(s), Pad: e.generation})
+	event := unix.EpollEvent{Events: socketEvents, Fd: f.index<<1 | int32(s), Pad: e.generation}
+	if e.muted {
+		event.Events &^= arrivalEvents
+	}
+	return f.loop.control(op, int32(e.socket), event)
+}
+
+// rewatch changes whether side s is muted. It also brings a new event for
+// whatever is ready, behind those of other flows.
+func (f *epollFlow) rewatch(s side, muted bool) {
+	f.ends[s].muted = muted
+	if f.watch(unix.EPOLL_CTL_MOD, s) != 0 {
+		f.abort(s)
+	}
 }
 
 // connect starts connecting to the next origin, or resets the client.
@@ -129,6 +143,10 @@ func (f *epollFlow) handle(s side, events uint32) {
 
 	switch {
 	case f.state == forwarding:
+		if e.backlog != nil && events&arrivalEvents != 0 && !e.muted {
+			// Every further segment would wake the loop for nothing.
+			f.rewatch(s, true)
+		}
 		if writable && f.ends[s.other()].backlog != nil {
 			f.flush(s.other())
 			f.pump(s.other())
@@ -158,10 +176,7 @@ func (f *epollFlow) pump(s side) {
 	e := &f.ends[s]
 	for reads := 0; f.state == forwarding && e.readable && e.backlog == nil && !e.finished; reads++ {
 		if reads == readsPerTurn {
-			// Watching it afresh brings a new event, behind the others.
-			if f.watch(unix.EPOLL_CTL_MOD, s) != 0 {
-				f.abort(s)
-			}
+			f.rewatch(s, false)
 			return
 		}
 		if !e.bulky || e.urgent || !f.splice(s) {
@@ -246,6 +261,9 @@ func (f *epollFlow) flush(s side) {
 	}
 	if f.state == forwarding && b.size() == 0 {
 		f.dropBacklog(e)
+		if e.muted {
+			f.rewatch(s, false)
+		}
 	}
 }
 

@@ -26,7 +26,9 @@ const (
 	listenerTag = -1
 	wakeTag     = -2
 
-	socketEvents = unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET
+	// The kernel wakes whoever waits for either of these when any bytes arrive.
+	arrivalEvents = unix.EPOLLIN | unix.EPOLLPRI
+	socketEvents  = arrivalEvents | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET
 )
 
 // A loop serves its flows from one goroutine. Others reach it through call.
