@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +20,10 @@ import (
 	"github.com/holdfast/holdfast/internal/witness"
 )
 
+// edgeGCPercent halves the 4 MiB to which Go lets any heap grow. Forwarding makes
+// next to no garbage, so collections stay rare.
+const edgeGCPercent = 50
+
 func (c *edgeCmd) Run(ctx context.Context, env *shell.Env) error {
 	// Unless it is caught from the start, SIGHUP kills.
 	hangups := make(chan os.Signal, 1)
@@ -30,6 +35,11 @@ func (c *edgeCmd) Run(ctx context.Context, env *shell.Env) error {
 	// One processor more than there are loops, for health checks and metrics.
 	cfg.Loops = runtime.GOMAXPROCS(0)
 	runtime.GOMAXPROCS(cfg.Loops + 1)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(edgeGCPercent)
+	}
+	// Parsing the command line has left more garbage than thousands of flows take.
+	debug.FreeOSMemory()
 	e, err := edge.Listen(ctx, cfg)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/holdfast/holdfast/internal/monitor"
 )
@@ -24,9 +25,15 @@ var (
 	agentPage   = parse("agent")
 )
 
-func parse(page string) *template.Template {
-	return template.Must(template.New("frame.html").Funcs(words).ParseFS(files,
-		"templates/frame.html", "templates/parts.html", "templates/"+page+".html"))
+// A layout parses its templates when it is first called, so that a process which
+// shows no page, such as an edge, spends no memory on them.
+type layout func() *template.Template
+
+func parse(page string) layout {
+	return sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("frame.html").Funcs(words).ParseFS(files,
+			"templates/frame.html", "templates/parts.html", "templates/"+page+".html"))
+	})
 }
 
 // refreshHeader marks the requests by which a page keeps itself live.
@@ -69,7 +76,7 @@ type visit struct {
 	request *http.Request
 }
 
-func page[V any](d *dashboard, section string, t *template.Template, view func(visit) (V, error)) http.Handler {
+func page[V any](d *dashboard, section string, t layout, view func(visit) (V, error)) http.Handler {
 	return d.signedIn(func(w http.ResponseWriter, r *http.Request, s *session) {
 		form := formFields{CSRF: s.csrf, Back: r.URL.RequestURI()}
 		var news *notice
@@ -103,9 +110,9 @@ func (d *dashboard) form(done string, change func(*http.Request) error) http.Han
 }
 
 // render sends a whole page or none.
-func render[V any](w http.ResponseWriter, status int, t *template.Template, f frame[V]) {
+func render[V any](w http.ResponseWriter, status int, t layout, f frame[V]) {
 	var page bytes.Buffer
-	if err := t.Execute(&page, f); err != nil {
+	if err := t().Execute(&page, f); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
