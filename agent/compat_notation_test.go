@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,7 +15,7 @@ import (
 // without package wire or the generated code, so no change there can hide itself.
 type term struct {
 	field protowire.Number // zero for what is not a protobuf field
-	text  string           // a literal, a $variable, or "{"
+	text  string           // a literal, a $variable, or "{" with or without a frame's type before it
 	inner []term           // between the braces
 	loose bool             // the other side may say something else
 }
@@ -31,12 +33,18 @@ func parseTerms(words []string) (terms []term, rest []string) {
 		if n, err := strconv.Atoi(number); err == nil {
 			t.field, t.text = protowire.Number(n), text
 		}
-		if t.text == "{" {
+		if strings.HasSuffix(t.text, "{") {
 			t.inner, words = parseTerms(words)
 		}
 		terms = append(terms, t)
 	}
 	return terms, words
+}
+
+// frameType returns the type of a frame within a stream, if t is one.
+func (t term) frameType() (kind byte, ok bool) {
+	_, err := fmt.Sscanf(t.text, "%02x{", &kind)
+	return kind, err == nil
 }
 
 // A value is a protobuf varint as it is encoded, or else plain bytes.
@@ -54,6 +62,8 @@ type variables map[string]value
 func (vars variables) valueOf(t term) value {
 	if t.text == "{" {
 		return blob(vars.encode(t.inner))
+	} else if kind, ok := t.frameType(); ok {
+		return blob(frame{kind, vars.encode(t.inner)}.encode())
 	} else if v, ok := vars[t.text]; ok {
 		return v
 	} else if text, err := strconv.Unquote(t.text); err == nil {
@@ -88,6 +98,13 @@ func (vars variables) match(terms []term, payload []byte) error {
 	for i, t := range terms {
 		if t.field != 0 {
 			return vars.matchFields(terms[i:], payload)
+		}
+		if kind, ok := t.frameType(); ok {
+			f, err := readFrame(bytes.NewReader(payload))
+			if err != nil || f.kind != kind {
+				return fmt.Errorf("%x is no frame of type %02x", payload, kind)
+			}
+			return errors.Join(vars.matchFields(t.inner, f.payload), vars.match(terms[i+1:], payload[len(f.encode()):]))
 		}
 		got, n := protowire.ConsumeBytes(payload)
 		if t.text != "{" {

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net/netip"
 	"os"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/gateway"
-	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/rig/listing"
 	"github.com/holdfast/holdfast/internal/simnet"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -25,7 +24,23 @@ import (
 // at the same moment, so nothing in them grows old.
 const stateFormat = 1
 
-var update = flag.Bool("update", false, "record the newest state format, if it is missing")
+// toRecord reports whether a form of the newest state is missing, and the test was
+// run with -update. It then records the directories first, if they are missing too.
+func toRecord(t *testing.T, path string) bool {
+	if _, err := os.Stat(path); err == nil || !listing.Updating() {
+		return false
+	}
+	if _, err := os.Stat(savedState(stateFormat)); err != nil {
+		synctest.Test(t, recordState)
+	}
+	return true
+}
+
+func eachFormat(t *testing.T, test func(t *testing.T, format int)) {
+	for format := 1; format <= stateFormat; format++ {
+		t.Run(fmt.Sprint(format), func(t *testing.T) { test(t, format) })
+	}
+}
 
 func savedState(format int) string { return filepath.Join("testdata", "state", fmt.Sprint(format)) }
 
@@ -67,20 +82,13 @@ func (w *world) post(from postOffice, to, topic string, want holdfast.Fate) {
 	})
 }
 
-func (w *world) installation() *installation.Installation {
-	in, err := installation.Open(w.t.Context(), w.cfg.Dir)
-	must(w.t, err)
-	w.t.Cleanup(func() { in.Close() })
-	return in
-}
-
 // recordState saves a gateway's directory, that of its agent "acme", and an
 // unused token for "newcomer".
 func recordState(t *testing.T) {
 	ctx, dir := store.WithActor(t.Context(), "operator"), t.TempDir() // or the audit log names this host
 	must(t, gateway.Init(ctx, dir, publicHost+":443"))
 	w := newWorld(t, gateway.Config{Dir: dir}, delays(1))
-	in := w.installation()
+	in := w.admin()
 	for _, e := range savedEdges {
 		_, err := in.AddEdge(ctx, e)
 		must(t, err)
@@ -132,16 +140,12 @@ func restore(t *testing.T, format int, test func(t *testing.T, w *world, agentDi
 }
 
 func TestStateOfEveryFormatOpensWhole(t *testing.T) {
-	if _, err := os.Stat(savedState(stateFormat)); err != nil && *update {
-		synctest.Test(t, recordState)
-	}
-	for format := 1; format <= stateFormat; format++ {
-		t.Run(fmt.Sprint(format), func(t *testing.T) { restore(t, format, checkState) })
-	}
+	toRecord(t, savedState(stateFormat))
+	eachFormat(t, func(t *testing.T, format int) { restore(t, format, checkState) })
 }
 
 func checkState(t *testing.T, w *world, agentDir, token string) {
-	in := w.installation()
+	in := w.admin()
 	edges, err := in.Edges(t.Context())
 	must(t, err)
 	for i := range edges {

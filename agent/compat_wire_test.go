@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,15 +29,26 @@ type player struct {
 	t       *testing.T
 	side    string
 	vars    variables
+	cues    cues
 	connect func(alpn string) *tls.Conn
 
 	conn   *tls.Conn
 	unread []frame
+	// Once the transcript has had its PONG, the player acknowledges and answers pings
+	// by itself, so that the carrier outlasts a wait.
+	attentive bool
+	received  uint64 // counted frames
 }
+
+const attach, ack, ping, pong = 0x02, 0x03, 0x04, 0x05
 
 type frame struct {
 	kind    byte
 	payload []byte
+}
+
+func (f frame) encode() []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(f.kind)<<24|uint32(len(f.payload))), f.payload...)
 }
 
 // sameLane reports whether the protocol fixes the order of two frames: those of
@@ -77,6 +87,10 @@ func (p *player) step(words []string) error {
 		p.conn, p.unread = p.connect(words[1]), nil
 		return p.conn.SetDeadline(time.Now().Add(time.Minute))
 	}
+	if words[0] == "cue" {
+		p.cues[words[1]]()
+		return nil
+	}
 	lost := words[0] == "lost"
 	if lost {
 		words = words[1:]
@@ -86,12 +100,15 @@ func (p *player) step(words []string) error {
 		return err
 	}
 	terms, _ := parseTerms(words[3:])
+	p.attentive = p.attentive || kind == pong
 	if words[0] != p.side {
 		return p.expect(byte(kind), terms)
 	}
+	if i := slices.IndexFunc(terms, func(t term) bool { return t.field == 2 }); kind == attach && i >= 0 {
+		p.received, _ = protowire.ConsumeVarint([]byte(p.vars.valueOf(terms[i]).data))
+	}
 	if !lost {
-		payload := p.vars.encode(terms)
-		_, err = p.conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(kind)<<24|uint32(len(payload))), payload...))
+		_, err = p.conn.Write(frame{byte(kind), p.vars.encode(terms)}.encode())
 	}
 	return err
 }
@@ -115,7 +132,23 @@ func (p *player) expect(kind byte, terms []term) error {
 			return fmt.Errorf("%w, after the frames %q", err, p.unread)
 		}
 		p.unread = append(p.unread, f)
+		if err := p.attend(f); err != nil {
+			return err
+		}
 	}
+}
+
+func (p *player) attend(f frame) (err error) {
+	if f.kind >= 0x80 {
+		p.received++
+	}
+	switch {
+	case p.attentive && f.kind >= 0x80:
+		_, err = p.conn.Write(frame{ack, binary.BigEndian.AppendUint64(nil, p.received)}.encode())
+	case p.attentive && f.kind == ping:
+		_, err = p.conn.Write(frame{kind: pong}.encode())
+	}
+	return err
 }
 
 func readFrame(r io.Reader) (frame, error) {
@@ -174,6 +207,7 @@ func TestTheGatewayServesAgentsOfEveryVersion(t *testing.T) {
 			must(t, err)
 			return tls.Client(conn, cfg)
 		}
+		p.cues = gatewayCues(t, w, p.vars, key)
 		p.play(version)
 
 		w.await("two messages to be handled", time.Minute, func() bool { return len(handled) == 2 })
@@ -199,24 +233,22 @@ func TestTheAgentWorksWithGatewaysOfEveryVersion(t *testing.T) {
 
 		p := &player{t: t, side: "gateway", vars: variables{
 			"$secret": blob(token.Secret), "$ca": blob(cert.Certificate[1]), "$link": blob([]byte("0123456789abcdef")),
+			"$run": blob([]byte("writer")), "$seq4": number(1), "$id4": blob([]byte("id4")),
 		}}
 		p.connect = func(alpn string) *tls.Conn {
 			conn := acceptTLS(t, ln, cert, alpn)
-			issued, err := ca.IssueAgent(pki.Identity{Agent: "newcomer"}, conn.ConnectionState().PeerCertificates[0].PublicKey)
-			must(t, err)
-			p.vars["$certificate"] = blob(issued)
+			if _, enrolled := p.vars["$certificate"]; !enrolled {
+				issued, err := ca.IssueAgent(pki.Identity{Agent: "newcomer"}, conn.ConnectionState().PeerCertificates[0].PublicKey)
+				must(t, err)
+				p.vars["$certificate"] = blob(issued)
+			}
 			return conn
 		}
 		h := w.open(Config{Dir: t.TempDir(), Token: token.String()})
-		var program sync.WaitGroup
-		t.Cleanup(program.Wait)
-		program.Go(func() {
-			if err := converse(t.Context(), h.Agent); err != nil {
-				t.Error(err)
-			}
-		})
+		conversed := make(chan error, 1)
+		go func() { conversed <- converse(t.Context(), h.Agent) }()
+		p.cues = agentCues(t, w, p.vars, h, ca, func() { must(t, errors.Join(<-conversed, h.Close())) })
 		p.play(version)
-		program.Wait()
 	})
 }
 
@@ -236,7 +268,6 @@ func acceptTLS(t *testing.T, ln net.Listener, cert tls.Certificate, alpn string)
 
 // converse is the program whose agent speaks in the transcripts.
 func converse(ctx context.Context, a *Agent) error {
-	defer a.Close()
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	conn, err := a.Dial(ctx, "echo")

@@ -12,7 +12,10 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "add what is new to the checked-in listings")
+var update = flag.Bool("update", false, "add what is new to the checked-in listings and states")
+
+// Updating reports whether the test was run with -update.
+func Updating() bool { return *update }
 
 // Check fails unless the file at path has exactly these lines, in any order. With
 // -update it adds those that are new. It never takes one out.
