@@ -7,7 +7,8 @@ import (
 	"github.com/holdfast/holdfast/internal/option"
 )
 
-// A DialOption changes how a stream is opened. The zero value changes nothing.
+// A DialOption changes how a stream is opened. It is opaque, and its zero value
+// changes nothing.
 type DialOption option.Of[option.Dial]
 
 // SingleFlight names the intent behind a stream. From the start of the Dial

@@ -43,7 +43,8 @@ type Message struct {
 // ends when its agent or gateway is closed.
 type Handler func(ctx context.Context, m Message) error
 
-// A HandlerOption changes how a [Handler] is run. The zero value changes nothing.
+// A HandlerOption changes how a [Handler] is run. It is opaque, and its zero
+// value changes nothing.
 type HandlerOption option.Of[option.Handler]
 
 // NotRepeatable marks a handler that must never run twice on one message. Each

@@ -5,11 +5,13 @@
 //	defer a.Close()
 //	ln, err := a.Listen("debug")     // streams from the gateway
 //	conn, err := a.Dial(ctx, "api")  // a stream to the gateway
+//	id, err := a.Send(ctx, holdfast.Message{Topic: "inventory", Body: body})
+//	err = a.Handle("job", runJob)
 //
 // An agent only dials out. It picks the best edge, leaves a failing one within
 // a second, and carries its streams along byte for byte. A stream gives io.EOF
 // only if the program at the other end closed it; any other ending is an error
-// with a [holdfast.Reason].
+// with a [holdfast.Reason]. Messages wait on disk through outages and restarts.
 package agent
 
 import (

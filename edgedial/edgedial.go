@@ -5,7 +5,7 @@
 // the server behind it, gets past a bad one in a fraction of a second, remembers
 // its choice across restarts, and returns to a better edge when that recovers.
 //
-//	d, err := selection.New(selection.Config{Name: "api.example.com:443", TLS: tlsConfig})
+//	d, err := edgedial.New(edgedial.Config{Name: "api.example.com:443", TLS: tlsConfig})
 //	if err != nil { … }
 //	defer d.Close()
 //	transport := &http.Transport{DialContext: d.DialContext, TLSClientConfig: tlsConfig}

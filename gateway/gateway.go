@@ -1,12 +1,16 @@
 // Package gateway is the control plane's end of Holdfast. It ends mutual TLS
 // behind the edges, and holds a link to each agent.
 //
+//	err := gateway.Init(ctx, "/var/lib/holdfast", "agents.example.com:443") // once
 //	g, err := gateway.Open(gateway.Config{Dir: "/var/lib/holdfast"})
 //	if err != nil { … }
 //	go g.Serve(tcpListener)
 //	ln, err := g.Listen("api")                  // streams from agents
 //	conn, err := g.Dial(ctx, "acme-01", "ssh")  // a stream to an agent
+//	id, err := g.Send(ctx, holdfast.Message{Agent: "acme-01", Topic: "job", Body: body})
+//	err = g.Handle("inventory", save)
 //
+// An agent enrols with a secret from [Gateway.Token].
 // Pass a stream's RemoteAddr to [holdfast.PeerOf] to learn whose it is.
 package gateway
 
