@@ -235,6 +235,26 @@ func (s *storm) restart(st *station) {
 	})
 }
 
+// retireGateway may end one for good, and returns the rest. They must take over its
+// work unaided, whereas a gateway that restarts looks for work afresh.
+func (s *storm) retireGateway() (survivors []*station) {
+	st, how := pick(s.r, s.gateways), pick(s.r, []string{"stays", "drains", "is killed", "loses power"})
+	if !s.shared || how == "stays" {
+		return s.gateways
+	}
+	s.ledger.tell("%s %s for good", st.name, how)
+	st.down.begin()
+	if how == "loses power" {
+		s.net.Cut(st.ip, netip.Addr{})
+	}
+	if p := st.now(); how == "drains" {
+		p.stop(true)
+	} else {
+		atCommit(p.db, true, func() { p.kill(true) })
+	}
+	return slices.DeleteFunc(slices.Clone(s.gateways), func(other *station) bool { return other == st })
+}
+
 // atCommit calls fault once: at the client's next commit, or in a while if there is none.
 func atCommit(db *simdb.Client, after bool, fault func()) {
 	done := make(chan struct{})

@@ -59,8 +59,11 @@ func (l *letter) identify(id string) bool {
 	return l.id == id
 }
 
-// runMessages sends numbered messages, in bursts.
+// runMessages sends numbered messages, in bursts. It may stop early, since a later
+// message could rescue one that is stuck.
 func (s *storm) runMessages(ctx context.Context, r *rand.Rand, on lane, agent *station) {
+	ctx, cancel := context.WithTimeout(ctx, upTo(r, 2*stormRounds*(roundLength+calmLength)))
+	defer cancel()
 	senders := s.gateways
 	if on.upward {
 		senders = []*station{agent}
@@ -166,11 +169,11 @@ func objection(letters []*letter, n int, m holdfast.Message) string {
 }
 
 // checkFates waits until each message's sender knows what became of it, and
-// compares that with what did.
-func (s *storm) checkFates() {
+// compares that with what did at any gateway that there has been.
+func (s *storm) checkFates(gateways []*station) {
 	for _, agent := range s.agents {
 		for _, topic := range []string{repeatable, notRepeatable} {
-			s.checkLane(lane{agent.name, topic, true}, agent, s.gateways)
+			s.checkLane(lane{agent.name, topic, true}, agent, gateways)
 			s.checkLane(lane{agent.name, topic, false}, pick(s.r, s.gateways), []*station{agent})
 		}
 	}

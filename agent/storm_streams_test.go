@@ -46,8 +46,8 @@ func rest(ctx context.Context, d time.Duration) bool {
 }
 
 // runStreams echoes data on one stream after another.
-func (s *storm) runStreams(ctx context.Context, r *rand.Rand, agent *station, upward bool) {
-	for rest(ctx, upTo(r, 4*time.Second)) {
+func (s *storm) runStreams(ctx context.Context, r *rand.Rand, agent *station, upward bool, maxGap time.Duration) {
+	for rest(ctx, upTo(r, maxGap)) {
 		from, began := agent, time.Now()
 		if !upward {
 			from = pick(r, s.gateways)

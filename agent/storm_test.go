@@ -88,10 +88,14 @@ func (s *storm) run() {
 	s.setUp()
 	ctx, calm := context.WithCancel(s.t.Context())
 	var traffic sync.WaitGroup
-	for _, agent := range s.agents {
+	for i, agent := range s.agents {
+		gap := 4 * time.Second
+		if i > 0 && s.r.IntN(3) == 0 {
+			gap = time.Minute // its link is mostly idle
+		}
 		for _, upward := range []bool{true, false} {
 			r := s.fork()
-			traffic.Go(func() { s.runStreams(ctx, r, agent, upward) })
+			traffic.Go(func() { s.runStreams(ctx, r, agent, upward, gap) })
 			for _, topic := range []string{repeatable, notRepeatable} {
 				r := s.fork()
 				traffic.Go(func() { s.runMessages(ctx, r, lane{agent.name, topic, upward}, agent) })
@@ -102,10 +106,13 @@ func (s *storm) run() {
 		s.runRound()
 		time.Sleep(calmLength)
 	}
-	calm()
 	s.faults.Wait()
+	survivors := s.retireGateway()
+	calm()
 	traffic.Wait()
-	if !s.t.Failed() {
+	if all := s.gateways; !s.t.Failed() {
+		s.gateways = survivors
+		s.checkFates(all)
 		s.converge()
 		s.revoke(s.agents[0])
 	}
@@ -144,7 +151,6 @@ func (s *storm) await(wrong func() string) {
 
 // converge checks what must be true once the faults have stopped.
 func (s *storm) converge() {
-	s.checkFates()
 	for _, agent := range s.agents {
 		s.await(func() string {
 			status := agent.now().agent.Status()
@@ -183,7 +189,7 @@ func (s *storm) converge() {
 		}
 	}
 	checks.Wait()
-	if done := s.ledger.streams.Load(); done < 3*int64(len(s.agents)) {
+	if done := s.ledger.streams.Load(); done < int64(len(s.agents)) {
 		s.fail("only %d streams got through, which proves nothing", done)
 	}
 	s.t.Logf("%d agents, %d edges, %d gateways: %s", len(s.agents), len(s.edges), len(s.gateways), s.ledger.summary())
