@@ -235,12 +235,13 @@ func (s *storm) restart(st *station) {
 	})
 }
 
-// retireGateway may end one for good, and returns the rest. They must take over its
-// work unaided, whereas a gateway that restarts looks for work afresh.
-func (s *storm) retireGateway() (survivors []*station) {
+// retireGateway may end one for good. The rest must take over its work unaided,
+// whereas a gateway that restarts looks for work afresh.
+func (s *storm) retireGateway() {
+	s.survivors = s.gateways
 	st, how := pick(s.r, s.gateways), pick(s.r, []string{"stays", "drains", "is killed", "loses power"})
 	if !s.shared || how == "stays" {
-		return s.gateways
+		return
 	}
 	s.ledger.tell("%s %s for good", st.name, how)
 	st.down.begin()
@@ -252,7 +253,7 @@ func (s *storm) retireGateway() (survivors []*station) {
 	} else {
 		atCommit(p.db, true, func() { p.kill(true) })
 	}
-	return slices.DeleteFunc(slices.Clone(s.gateways), func(other *station) bool { return other == st })
+	s.survivors = slices.DeleteFunc(slices.Clone(s.gateways), func(other *station) bool { return other == st })
 }
 
 // atCommit calls fault once: at the client's next commit, or in a while if there is none.

@@ -169,12 +169,12 @@ func objection(letters []*letter, n int, m holdfast.Message) string {
 }
 
 // checkFates waits until each message's sender knows what became of it, and
-// compares that with what did at any gateway that there has been.
-func (s *storm) checkFates(gateways []*station) {
+// compares that with what did.
+func (s *storm) checkFates() {
 	for _, agent := range s.agents {
 		for _, topic := range []string{repeatable, notRepeatable} {
-			s.checkLane(lane{agent.name, topic, true}, agent, gateways)
-			s.checkLane(lane{agent.name, topic, false}, pick(s.r, s.gateways), []*station{agent})
+			s.checkLane(lane{agent.name, topic, true}, agent, s.gateways)
+			s.checkLane(lane{agent.name, topic, false}, pick(s.r, s.survivors), []*station{agent})
 		}
 	}
 }

@@ -84,11 +84,7 @@ func (s *storm) openStore(ctx context.Context, db *simdb.Client) (*store.Gateway
 	return store.OpenGatewayOn(ctx, db.Pool())
 }
 
-func (s *storm) setUp() {
-	agents, edges, gateways := 2+s.r.IntN(3), 2+s.r.IntN(3), pick(s.r, []int{1, 2, 2, 3, 3})
-	if s.r.IntN(100) == 0 {
-		agents, edges, gateways = 30, 8, 5
-	}
+func (s *storm) setUp(agents, edges, gateways int) {
 	s.net, s.database, s.shared, s.deaf = new(simnet.Network), simdb.New(s.t), gateways > 1, s.r.IntN(4) == 0
 	s.lag = pick(s.r, []time.Duration{0, 2 * time.Millisecond, 40 * time.Millisecond})
 	dir := s.install()

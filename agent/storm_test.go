@@ -55,6 +55,7 @@ type storm struct {
 	operator         *installation.Installation
 	edges            []*simnet.Edge
 	agents, gateways []*station
+	survivors        []*station // the gateways that last to the end
 
 	round   context.Context // ends with the round
 	faults  sync.WaitGroup
@@ -85,7 +86,11 @@ func TestThePromisesHoldInAStorm(t *testing.T) {
 }
 
 func (s *storm) run() {
-	s.setUp()
+	agents, edges, gateways := 2+s.r.IntN(3), 2+s.r.IntN(3), pick(s.r, []int{1, 2, 2, 3, 3})
+	if s.r.IntN(100) == 0 {
+		agents, edges, gateways = 30, 8, 5
+	}
+	s.setUp(agents, edges, gateways)
 	ctx, calm := context.WithCancel(s.t.Context())
 	var traffic sync.WaitGroup
 	for i, agent := range s.agents {
@@ -107,12 +112,11 @@ func (s *storm) run() {
 		time.Sleep(calmLength)
 	}
 	s.faults.Wait()
-	survivors := s.retireGateway()
+	s.retireGateway()
 	calm()
 	traffic.Wait()
-	if all := s.gateways; !s.t.Failed() {
-		s.gateways = survivors
-		s.checkFates(all)
+	if !s.t.Failed() {
+		s.checkFates()
 		s.converge()
 		s.revoke(s.agents[0])
 	}
@@ -157,7 +161,7 @@ func (s *storm) converge() {
 			if !status.Connected || status.Backlog+status.Inbox+status.Streams > 0 {
 				return fmt.Sprintf("%s is not connected and idle: %+v", agent.name, status)
 			}
-			for _, g := range s.gateways {
+			for _, g := range s.survivors {
 				if seen, err := g.now().gateway.Agent(s.t.Context(), agent.name); err != nil || !seen.Online || seen.Streams > 0 {
 					return fmt.Sprintf("%s sees %s as %+v, %v", g.name, agent.name, seen, err)
 				}
@@ -172,14 +176,14 @@ func (s *storm) converge() {
 		if !s.shared {
 			return ""
 		}
-		if members, err := s.operator.Store().Members(s.t.Context()); err != nil || len(members) != len(s.gateways) {
+		if members, err := s.operator.Store().Members(s.t.Context()); err != nil || len(members) != len(s.survivors) {
 			return fmt.Sprintf("the members are %+v, %v", members, err)
 		}
 		return ""
 	})
 	var checks sync.WaitGroup
 	for _, agent := range s.agents {
-		for _, from := range append(slices.Clone(s.gateways), agent) {
+		for _, from := range append(slices.Clone(s.survivors), agent) {
 			r := s.fork()
 			checks.Go(func() {
 				if _, err := s.stream(from.now(), agent, newScript(r, 10, time.Millisecond)); err != nil {
@@ -198,7 +202,7 @@ func (s *storm) converge() {
 // revoke checks that a command's revocation tells at every gateway within a second.
 func (s *storm) revoke(agent *station) {
 	var conns []net.Conn
-	for _, g := range s.gateways {
+	for _, g := range s.survivors {
 		conn, err := g.now().gateway.Dial(s.t.Context(), agent.name, "echo")
 		must(s.t, err)
 		defer conn.Close()
@@ -214,7 +218,7 @@ func (s *storm) revoke(agent *station) {
 		_ = conn.SetDeadline(deadline)
 		_, err := io.ReadAll(conn)
 		wantReason(s.t, err, holdfast.Revoked)
-		_, err = s.gateways[i].now().gateway.Dial(ctx, agent.name, "echo")
+		_, err = s.survivors[i].now().gateway.Dial(ctx, agent.name, "echo")
 		wantReason(s.t, err, holdfast.Revoked)
 	}
 	ctx, cancel = context.WithTimeout(s.t.Context(), stuck)

@@ -19,6 +19,9 @@ const (
 	ALPN = "holdfast-peer/1"
 	// dialTimeout is ample, since gateways are as near as their database.
 	dialTimeout = 2 * time.Second
+	// maxSilence ends a channel whose dialler has stopped pinging. One that is
+	// running gives up sooner.
+	maxSilence = 15 * time.Second
 	// flushTime lets the last words of streams out before a channel is closed.
 	flushTime = 500 * time.Millisecond
 )
@@ -85,11 +88,31 @@ func (n *Node) acceptChannels(ln net.Listener) (stop func()) {
 			if err != nil {
 				return
 			}
-			n.server.Serve(conn)
+			n.server.Serve(watchSilence(conn))
 		}
 	}()
 	return func() {
 		gate.Close()
 		<-done
 	}
+}
+
+// A watchedConn is reset when nothing arrives. Otherwise a gateway that has frozen
+// or vanished would keep its streams open at their agents, and their keys in flight.
+type watchedConn struct {
+	net.Conn
+	silence *time.Timer
+}
+
+func watchSilence(conn net.Conn) net.Conn {
+	return &watchedConn{conn, time.AfterFunc(maxSilence, func() { sock.Abort(conn) })}
+}
+
+// NetConn returns the wrapped connection.
+func (c *watchedConn) NetConn() net.Conn { return c.Conn }
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	c.silence.Reset(maxSilence)
+	defer c.silence.Stop()
+	return c.Conn.Read(p)
 }
