@@ -253,6 +253,7 @@ func TestTheAgentConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 	simulate(t, gateway.Config{}, delays(1), func(t *testing.T, w *world) {
 		w.net.RefuseDNS(true)
 		h := w.open(Config{Dir: t.TempDir(), Token: w.token(gateway.Invitation{Agent: "acme", TTL: 1000 * time.Hour})})
+		w.gateway.Close() // nothing reaches it, and hours of its polling are slow to simulate
 		dialled := make(chan net.Conn)
 		go func() { // which keeps the backoff short
 			conn, _ := h.Dial(t.Context(), "echo")
@@ -269,6 +270,7 @@ func TestTheAgentConnectsAfterEveryStageHasFailedAThousandTimes(t *testing.T) {
 				time.Sleep(time.Minute)
 			}
 		}
+		w.startGateway()
 		w.edges[0].Revive()
 		conn := <-dialled
 		defer conn.Close()
