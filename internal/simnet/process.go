@@ -54,7 +54,7 @@ func (p *Process) Kill(reset bool) {
 	}
 	n.mu.Unlock()
 	for _, c := range conns {
-		c.shut(reset)
+		_ = c.shut(reset) // it may be closed already
 	}
 	for _, ln := range listeners {
 		ln.Close()
