@@ -179,7 +179,7 @@ func (f *epollFlow) pump(s side) {
 			f.rewatch(s, false)
 			return
 		}
-		if !e.bulky || e.urgent || !f.splice(s) {
+		if !e.bulky || e.urgent || !f.splice(s, reads == 0) {
 			f.copy(s, 0)
 		}
 	}
@@ -220,8 +220,9 @@ func (f *epollFlow) copy(s side, prefix int) {
 	}
 }
 
-// splice is copy through a pipe. It returns false if it did nothing.
-func (f *epollFlow) splice(s side) bool {
+// splice is copy through a pipe. It returns false if it did nothing. Only the
+// first read of a turn can show that the bulk is over: a later one may be a tail.
+func (f *epollFlow) splice(s side, first bool) bool {
 	e, pool := &f.ends[s], &f.loop.pipes
 	p := pool.get()
 	if p == nil {
@@ -240,7 +241,7 @@ func (f *epollFlow) splice(s side) bool {
 		e.readable = errno == 0 || e.finAhead
 		return !e.readable
 	}
-	e.bulky = p.held >= minSplice
+	e.bulky = p.held >= minSplice || !first
 	f.count(s, p.held)
 	if f.drain(s, p) && p.held > 0 {
 		e.backlog = &backlog{pipe: p}

@@ -2,7 +2,6 @@ package edge
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"net/netip"
 	"os"
@@ -99,10 +98,22 @@ func (l *loop) call(fn func()) {
 	case <-l.exited:
 		return
 	}
-	_, _ = l.wake.Write(binary.NativeEndian.AppendUint64(nil, 1)) // fails only after the loop has exited
+	l.ring()
 	select {
 	case <-done:
 	case <-l.exited:
+	}
+}
+
+// ring announces a call, unless the loop is closed. The loop often takes the core
+// before the write returns. If the runtime knew of the write it would take it for
+// a blocked one, and then watch the process closely, with some sixty wake-ups.
+func (l *loop) ring() {
+	if raw, err := l.wake.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			one := uint64(1)
+			_, _, _ = unix.RawSyscall(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
+		})
 	}
 }
 
@@ -135,7 +146,10 @@ func (l *loop) wait() (int, error) {
 	if l.greedy {
 		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(l.epoll),
 			uintptr(unsafe.Pointer(&l.events)), uintptr(len(l.events)), greedyMillis, 0, 0)
-		if errno == 0 && n > 0 {
+		if errno != 0 {
+			return 0, errno
+		}
+		if n > 0 {
 			return int(n), nil
 		}
 	}
