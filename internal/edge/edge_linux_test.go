@@ -1,11 +1,13 @@
 package edge
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"net"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -59,6 +61,26 @@ func TestUnansweredConnectIsRetriedOnAnotherOrigin(t *testing.T) {
 			t.Errorf("the second origin read %q, %v", got, err)
 		}
 	}
+}
+
+// A loop that spins on a socket which stays ready still forwards correctly. A
+// greedy one shows it by never getting to its second wait.
+func TestNoStateOfABulkyFlowKeepsItsLoopAwake(t *testing.T) {
+	e := variants[0].start(t, nil)
+	for _, then := range []func(c *net.TCPConn){
+		func(*net.TCPConn) {},
+		func(c *net.TCPConn) { must(t, c.CloseWrite()) },
+		func(c *net.TCPConn) { sendUrgent(t, c) },
+		func(c *net.TCPConn) { fill(t, c, noise(2)) },
+	} {
+		client, server := e.connect()
+		must(t, readNoise(server, 1, fill(t, client, noise(1))))
+		then(client)
+	}
+	stacks := make([]byte, 1<<20)
+	rig.Eventually(t, "the loop to sleep", func() bool {
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("unix.EpollWait("))
+	})
 }
 
 // The tests below count or use up the descriptors of the process, and so cannot

@@ -14,6 +14,9 @@ const (
 	readsPerTurn = 8
 	// Below this, copying costs less than a trip through a pipe.
 	minSplice = 4 << 10
+	// A flow goes back to copying after this many such splices in a row. One
+	// alone is often just the tail of a large write.
+	smallSplices = 2
 )
 
 type side uint8
@@ -50,13 +53,13 @@ type end struct {
 	socket     socket
 	generation int32 // changes when the socket is closed, and tags its events
 
-	readable bool // no read has found it empty since its last event
-	finAhead bool // its FIN has arrived
-	urgent   bool // it has had urgent data, at which reads stop short
-	bulky    bool // worth splicing
-	muted    bool // arriving bytes bring no event, until the backlog is gone
-	finished bool // its FIN has been passed on
-	moved    bool // since the last sweep
+	watched  interest
+	bulk     uint8 // the small splices that it may still make; at 0 it is copied
+	readable bool  // no read has found it empty since its last event
+	finAhead bool  // its FIN has arrived
+	urgent   bool  // it has had urgent data, at which reads stop short
+	finished bool  // its FIN has been passed on
+	moved    bool  // since the last sweep
 }
 
 // A backlog is what was read from one end and did not fit into the other.
@@ -69,30 +72,12 @@ type backlog struct {
 func (f *epollFlow) start(client socket, from netip.AddrPort) {
 	f.ticket, f.state = ticket{client: from}, connecting
 	f.ends[clientSide].socket, f.ends[originSide].socket = client, noSocket
-	if f.watch(unix.EPOLL_CTL_ADD, clientSide) != 0 {
+	if f.watch(unix.EPOLL_CTL_ADD, clientSide, anyChange) != 0 {
 		f.loop.edge.refuse(from, refusedDescriptors)
 		f.reset()
 		return
 	}
 	f.connect()
-}
-
-func (f *epollFlow) watch(op uintptr, s side) unix.Errno {
-	e := &f.ends[s]
-	event := unix.EpollEvent{Events: socketEvents, Fd: f.index<<1 | int32(s), Pad: e.generation}
-	if e.muted {
-		event.Events &^= arrivalEvents
-	}
-	return f.loop.control(op, int32(e.socket), event)
-}
-
-// rewatch changes whether side s is muted. It also brings a new event for
-// whatever is ready, behind those of other flows.
-func (f *epollFlow) rewatch(s side, muted bool) {
-	f.ends[s].muted = muted
-	if f.watch(unix.EPOLL_CTL_MOD, s) != 0 {
-		f.abort(s)
-	}
 }
 
 // connect starts connecting to the next origin, or resets the client.
@@ -103,7 +88,7 @@ func (f *epollFlow) connect() {
 		})
 		if err == nil {
 			f.ends[originSide].socket, f.sweeps = s, 0
-			if f.watch(unix.EPOLL_CTL_ADD, originSide) == 0 {
+			if f.watch(unix.EPOLL_CTL_ADD, originSide, anyChange) == 0 {
 				return
 			}
 			f.closeEnd(originSide)
@@ -143,10 +128,6 @@ func (f *epollFlow) handle(s side, events uint32) {
 
 	switch {
 	case f.state == forwarding:
-		if e.backlog != nil && events&arrivalEvents != 0 && !e.muted {
-			// Every further segment would wake the loop for nothing.
-			f.rewatch(s, true)
-		}
 		if writable && f.ends[s.other()].backlog != nil {
 			f.flush(s.other())
 			f.pump(s.other())
@@ -157,6 +138,8 @@ func (f *epollFlow) handle(s side, events uint32) {
 		f.pump(clientSide)
 		f.pump(originSide)
 	}
+	f.rewatch(clientSide)
+	f.rewatch(originSide)
 }
 
 // greet sends the PROXY header, in one segment with the client's first bytes
@@ -176,10 +159,10 @@ func (f *epollFlow) pump(s side) {
 	e := &f.ends[s]
 	for reads := 0; f.state == forwarding && e.readable && e.backlog == nil && !e.finished; reads++ {
 		if reads == readsPerTurn {
-			f.rewatch(s, false)
+			e.watched = stale
 			return
 		}
-		if !e.bulky || e.urgent || !f.splice(s, reads == 0) {
+		if e.bulk == 0 || e.urgent || !f.splice(s) {
 			f.copy(s, 0)
 		}
 	}
@@ -204,7 +187,7 @@ func (f *epollFlow) copy(s side, prefix int) {
 		f.finish(s)
 		return
 	case prefix+n == len(buf):
-		e.bulky = true
+		e.bulk = smallSplices
 	case e.finAhead:
 		flags = unix.MSG_MORE // the FIN is next, and can share the segment
 	default:
@@ -220,9 +203,8 @@ func (f *epollFlow) copy(s side, prefix int) {
 	}
 }
 
-// splice is copy through a pipe. It returns false if it did nothing. Only the
-// first read of a turn can show that the bulk is over: a later one may be a tail.
-func (f *epollFlow) splice(s side, first bool) bool {
+// splice is copy through a pipe. It returns false if it did nothing.
+func (f *epollFlow) splice(s side) bool {
 	e, pool := &f.ends[s], &f.loop.pipes
 	p := pool.get()
 	if p == nil {
@@ -241,7 +223,10 @@ func (f *epollFlow) splice(s side, first bool) bool {
 		e.readable = errno == 0 || e.finAhead
 		return !e.readable
 	}
-	e.bulky = p.held >= minSplice || !first
+	if e.bulk--; p.held >= minSplice {
+		e.bulk = smallSplices
+	}
+	e.readable = e.watched != unreadBytes
 	f.count(s, p.held)
 	if f.drain(s, p) && p.held > 0 {
 		e.backlog = &backlog{pipe: p}
@@ -262,9 +247,6 @@ func (f *epollFlow) flush(s side) {
 	}
 	if f.state == forwarding && b.size() == 0 {
 		f.dropBacklog(e)
-		if e.muted {
-			f.rewatch(s, false)
-		}
 	}
 }
 

@@ -212,15 +212,19 @@ func TestUrgentDataNeitherStallsNorEndsAFlow(t *testing.T) {
 		src := noise(1)
 		_, err := io.CopyN(client, src, half)
 		must(t, err)
-		raw, err := client.SyscallConn()
-		must(t, err)
-		must(t, raw.Write(func(fd uintptr) bool {
-			err = unix.Send(int(fd), []byte{'!'}, unix.MSG_OOB)
-			return !errors.Is(err, unix.EAGAIN)
-		}))
-		must(t, err)
+		sendUrgent(t, client)
 		_, err = io.CopyN(client, src, half)
 		must(t, cmp.Or(err, g.Wait()))
 		wantAlive(t, client, server)
 	})
+}
+
+func sendUrgent(t *testing.T, c *net.TCPConn) {
+	raw, err := c.SyscallConn()
+	must(t, err)
+	must(t, raw.Write(func(fd uintptr) bool {
+		err = unix.Send(int(fd), []byte{'!'}, unix.MSG_OOB)
+		return !errors.Is(err, unix.EAGAIN)
+	}))
+	must(t, err)
 }

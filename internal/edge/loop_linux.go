@@ -24,10 +24,6 @@ const (
 	// An event's tag is a flow's index and side, or one of these.
 	listenerTag = -1
 	wakeTag     = -2
-
-	// The kernel wakes whoever waits for either of these when any bytes arrive.
-	arrivalEvents = unix.EPOLLIN | unix.EPOLLPRI
-	socketEvents  = arrivalEvents | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET
 )
 
 // A loop serves its flows from one goroutine. Others reach it through call.
