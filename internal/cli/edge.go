@@ -20,9 +20,9 @@ import (
 	"github.com/holdfast/holdfast/internal/witness"
 )
 
-// edgeGCPercent halves the 4 MiB to which Go lets any heap grow. Forwarding makes
-// next to no garbage, so collections stay rare.
-const edgeGCPercent = 50
+// edgeGCPercent takes a quarter off the 4 MiB to which Go lets any heap grow.
+// Any lower, and collecting costs as much memory as it saves.
+const edgeGCPercent = 75
 
 func (c *edgeCmd) Run(ctx context.Context, env *shell.Env) error {
 	// Unless it is caught from the start, SIGHUP kills.
