@@ -148,7 +148,7 @@ func (c Config) follow(ctx context.Context, r *route, latest monitor.Route) {
 	case ctx.Err() == nil:
 		r.status.Failure, r.backoff = logs.Printable(err.Error()), min(max(2*r.backoff, minBackoff), maxBackoff)
 		r.next = time.Now().Add(r.backoff - rand.N(r.backoff/4))
-		c.Logger.Warn("cannot publish a route", "route", r.Host, "err", r.status.Failure, "retry", r.backoff)
+		c.Logger.Warn("cannot publish a route", "route", r.Host, "error", r.status.Failure, "retry_in", r.backoff)
 	}
 }
 
