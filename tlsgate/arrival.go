@@ -290,5 +290,5 @@ func (a *arrival) warn(message string, err error) {
 	if a.peer.JA4 != "" {
 		attrs = append(attrs, "sni", logs.Printable(a.peer.SNI), "ja4", a.peer.JA4)
 	}
-	a.l.cfg.Logger.Warn(message, append(attrs, "err", logs.Printable(err.Error()))...)
+	a.l.cfg.Logger.Warn(message, append(attrs, "error", logs.Printable(err.Error()))...)
 }

@@ -151,7 +151,7 @@ func (l *Listener) acceptInner() (net.Conn, error) {
 			return nil, err
 		}
 		l.acceptErrors.Add(1)
-		l.cfg.Logger.Warn("cannot accept connections for now", "err", err)
+		l.cfg.Logger.Warn("cannot accept connections for now", "error", err)
 		select {
 		case <-time.After(pause):
 		case <-l.ctx.Done():

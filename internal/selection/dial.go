@@ -32,7 +32,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, _ string) (net.Conn, 
 
 	conn, edge, err := race(ctx, d, Attempt{}, first, d.forwards)
 	if _, unproved := errors.AsType[*probe.Error](err); unproved && ctx.Err() == nil {
-		d.log.Warn("no edge answered a probe; dialling without one", "err", err)
+		d.log.Warn("no edge answered a probe; dialling without one", "error", err)
 		conn, edge, err = race(ctx, d, Attempt{}, first, accepts)
 	}
 	if err != nil {

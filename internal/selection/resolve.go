@@ -42,7 +42,7 @@ func (d *Dialer) runLookup(l *lookup) {
 	defer close(l.done)
 	edges, err := d.addresses()
 	if err != nil && d.ctx.Err() == nil && len(d.snapshot().Candidates) > 0 {
-		d.log.Warn("cannot resolve the name; using remembered addresses", "name", d.host, "err", err)
+		d.log.Warn("cannot resolve the name; using remembered addresses", "name", d.host, "error", err)
 	}
 
 	d.mu.Lock()

@@ -113,7 +113,7 @@ func (d *Dialer) restore() {
 	switch s, err := readState(d.cfg.StateFile); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
-		d.log.Warn("ignoring the edge state file", "path", d.cfg.StateFile, "err", err)
+		d.log.Warn("ignoring the edge state file", "path", d.cfg.StateFile, "error", err)
 	case s.Name == d.cfg.Name:
 		d.state = s
 	}
@@ -138,7 +138,7 @@ func (d *Dialer) keepSaved() {
 func (d *Dialer) save() (ok bool) {
 	err := writeState(d.cfg.StateFile, d.snapshot())
 	if err != nil {
-		d.log.Warn("cannot save the edge state file", "path", d.cfg.StateFile, "err", err)
+		d.log.Warn("cannot save the edge state file", "path", d.cfg.StateFile, "error", err)
 	}
 	return err == nil
 }

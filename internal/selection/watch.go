@@ -134,7 +134,7 @@ func (w *watcher) probe(edge netip.AddrPort, limit time.Duration) time.Duration 
 	ctx, cancel := context.WithTimeout(w.ctx, min(limit, trialTimeout))
 	defer cancel()
 	result, err := probe.Run(ctx, w.cfg.Dial, edge.String(), w.cfg.TLS)
-	w.log.Debug("probed an edge", "edge", edge, "connect", result.Connect, "handshake", result.Handshake, "err", err)
+	w.log.Debug("probed an edge", "edge", edge, "connect", result.Connect, "handshake", result.Handshake, "error", err)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
