@@ -109,22 +109,14 @@ func (in *Installation) Edges(ctx context.Context) ([]store.Edge, error) { retur
 // ChangeEdge has change edit the edge of that name, and stores and returns the
 // result as [Installation.CompleteEdge] gives it. The name cannot change. It
 // fails with [store.ErrNotFound] or [store.ErrExists].
-func (in *Installation) ChangeEdge(ctx context.Context, name string, change func(*store.Edge)) (store.Edge, error) {
-	edges, err := in.Edges(ctx)
-	if err != nil {
-		return store.Edge{}, err
-	}
-	i := slices.IndexFunc(edges, func(e store.Edge) bool { return e.Name == name })
-	if i < 0 {
-		return store.Edge{}, fmt.Errorf("change edge %q: %w", name, store.ErrNotFound)
-	}
-	e := edges[i]
-	change(&e)
-	e.Name = name
-	if e, err = in.CompleteEdge(e); err != nil {
-		return store.Edge{}, err
-	}
-	return e, in.db.UpdateEdge(ctx, e)
+func (in *Installation) ChangeEdge(ctx context.Context, name string, change func(*store.Edge)) (changed store.Edge, err error) {
+	err = in.db.ChangeEdge(ctx, name, func(e store.Edge) (_ store.Edge, err error) {
+		change(&e)
+		e.Name = name
+		changed, err = in.CompleteEdge(e)
+		return changed, err
+	})
+	return changed, err
 }
 
 // Drain takes an edge out of rotation, and has its agents moved off it over a

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -204,14 +205,29 @@ func conformEdges(t *testing.T, open opener) {
 	if _, last := errors.AsType[*LastEdgeError](g.SetDrain(ctx, "one", drain)); !last {
 		t.Error("the only proven edge was drained")
 	}
+	replace := func(e Edge) error {
+		return g.ChangeEdge(ctx, e.Name, func(Edge) (Edge, error) { return e, nil })
+	}
 	one.Site, one.Proven, two.Drain, two.LastVerdict = "oslo", one.Addresses, drain, "{}"
-	ok(t, g.UpdateEdge(ctx, one), g.SetDrain(ctx, "two", drain), g.SetVerdict(ctx, "two", "{}"))
+	ok(t, replace(one), g.SetDrain(ctx, "two", drain), g.SetVerdict(ctx, "two", "{}"))
 	same(t, "edges", value(open().Edges(ctx)), []Edge{one, two})
 	ok(t, g.RemoveEdge(ctx, "two"), g.AddEdge(ctx, edgeAt("three", "[2001:db8::1]:443")))
 
 	moved := edgeAt("one", "192.0.2.1:4433")
-	ok(t, g.UpdateEdge(ctx, moved))
+	ok(t, replace(moved))
 	same(t, "an edge whose proven address was replaced", value(g.Edges(ctx))[0], moved)
+
+	var changers sync.WaitGroup
+	for range 4 {
+		other := open()
+		changers.Go(func() {
+			if err := other.ChangeEdge(ctx, "one", func(e Edge) (Edge, error) { e.Site += "x"; return e, nil }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	changers.Wait()
+	same(t, "the site after four changes at once", value(g.Edges(ctx))[0].Site, moved.Site+"xxxx")
 }
 
 func conformMonitor(t *testing.T, open opener) {

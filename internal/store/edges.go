@@ -62,13 +62,25 @@ func (e Edge) event(action Action) Event {
 		e.Addresses, e.Sources, e.Routes, e.Site, e.Verifier, e.ProxyHeader)}
 }
 
-// UpdateEdge replaces the edge of e's name, or fails with [ErrNotFound] or
-// [ErrExists]. Addresses that it keeps stay proven.
-func (g *Gateway) UpdateEdge(ctx context.Context, e Edge) error {
-	return failed("change edge "+e.Name, g.Write(ctx, func(tx *sql.Tx) error {
-		err := mustAffect(tx.ExecContext(ctx, `UPDATE edges SET site = $2, verifier = $3, proxy_header = $4 WHERE name = $1`,
-			e.Name, e.Site, e.Verifier, e.ProxyHeader))
+// ChangeEdge replaces an edge with what change makes of it, in one transaction,
+// or fails with [ErrNotFound] or [ErrExists]. Addresses that it keeps stay proven.
+func (g *Gateway) ChangeEdge(ctx context.Context, name string, change func(Edge) (Edge, error)) error {
+	return failed("change edge "+name, g.Write(ctx, func(tx *sql.Tx) error {
+		edges, err := readEdges(tx.QueryContext(ctx, edgesQuery))
 		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(edges, func(e Edge) bool { return e.Name == name })
+		if i < 0 {
+			return ErrNotFound
+		}
+		e, err := change(edges[i])
+		if err != nil {
+			return err
+		}
+		e.Name = name
+		if _, err := tx.ExecContext(ctx, `UPDATE edges SET site = $2, verifier = $3, proxy_header = $4 WHERE name = $1`,
+			e.Name, e.Site, e.Verifier, e.ProxyHeader); err != nil {
 			return err
 		}
 		kept := []byte(" ")
@@ -134,18 +146,26 @@ func (g *Gateway) RemoveEdge(ctx context.Context, name string) error {
 
 // Edges returns all edges by name, each with its lists sorted.
 func (g *Gateway) Edges(ctx context.Context) ([]Edge, error) {
-	// One statement sees one moment, whatever other processes are changing.
-	const query = `
-		SELECT name, site, verifier, proxy_header, verdict, drain_from, drain_until, kind, value
-		FROM edges JOIN (
-			SELECT edge, 'address' AS kind, address AS value FROM edge_addresses
-			UNION ALL SELECT edge, 'proven', address FROM edge_addresses WHERE proven
-			UNION ALL SELECT edge, 'source', source FROM edge_sources
-			UNION ALL SELECT edge, 'route', route FROM edge_routes
-		) AS parts ON parts.edge = edges.name
-		ORDER BY name, value`
-	var edges []Edge
-	err := g.eachRow(ctx, query, func(row scanner) error {
+	edges, err := readEdges(g.QueryContext(ctx, edgesQuery))
+	return edges, failed("list edges", err)
+}
+
+// One statement sees one moment, whatever other processes are changing.
+const edgesQuery = `
+	SELECT name, site, verifier, proxy_header, verdict, drain_from, drain_until, kind, value
+	FROM edges JOIN (
+		SELECT edge, 'address' AS kind, address AS value FROM edge_addresses
+		UNION ALL SELECT edge, 'proven', address FROM edge_addresses WHERE proven
+		UNION ALL SELECT edge, 'source', source FROM edge_sources
+		UNION ALL SELECT edge, 'route', route FROM edge_routes
+	) AS parts ON parts.edge = edges.name
+	ORDER BY name, value`
+
+func readEdges(rows *sql.Rows, err error) (edges []Edge, _ error) {
+	if err != nil {
+		return nil, err
+	}
+	err = visitRows(rows, func(row scanner) error {
 		var e Edge
 		var kind, value string
 		var from, until sql.NullInt64
@@ -159,7 +179,7 @@ func (g *Gateway) Edges(ctx context.Context) ([]Edge, error) {
 		return edges[len(edges)-1].addPart(kind, value)
 	})
 	if err != nil {
-		return nil, failed("list edges", err)
+		return nil, err
 	}
 	for _, e := range edges {
 		slices.SortFunc(e.Addresses, netip.AddrPort.Compare)
