@@ -193,7 +193,7 @@ func TestCloseDeliversWhatWasWritten(t *testing.T) {
 }
 
 func TestShutdownWaitsForStreamsWhichCanStillMove(t *testing.T) {
-	simulate(t, gateway.Config{Drain: time.Minute}, delays(5, 5), func(t *testing.T, w *world) {
+	simulate(t, gateway.Config{ShutdownTimeout: time.Minute}, delays(5, 5), func(t *testing.T, w *world) {
 		idle, busy := w.startAgent("idle"), w.startAgent("busy")
 		conn := busy.dialEcho(t)
 		stopped := make(chan error)

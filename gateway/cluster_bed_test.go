@@ -85,7 +85,7 @@ func (tr *trio) start(name, first, socket, database string) *member {
 	succeed(t, os.WriteFile(filepath.Join(dir, "database.url"), []byte(u.String()), 0o600))
 
 	m.Gateway, err = Open(Config{
-		Dir: dir, PeerListen: "127.0.0.1:0", Drain: time.Hour,
+		Dir: dir, PeerListen: "127.0.0.1:0", ShutdownTimeout: time.Hour,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)).With("at", name),
 	})
 	succeed(t, err)

@@ -25,8 +25,8 @@ type Config struct {
 	AllowDirect bool
 	// Grace is the longest outage that streams survive. Zero means 2 minutes.
 	Grace time.Duration
-	// Drain is how long Shutdown lets open streams go on. Zero means 5 seconds.
-	Drain time.Duration
+	// ShutdownTimeout is how long Shutdown lets open streams go on. Zero means 5 seconds.
+	ShutdownTimeout time.Duration
 
 	// AdmissionRate is how many links may begin each second. The agents beyond
 	// it are told when to come back. Zero means 500.
@@ -91,10 +91,17 @@ const (
 	openGap = 250 * time.Microsecond
 )
 
+// Validate returns the error that [Open] would give for these settings. It looks
+// at neither the directory nor the network.
+func (c Config) Validate() error {
+	_, err := c.complete()
+	return err
+}
+
 // complete checks c and fills in its defaults.
 func (c Config) complete() (Config, error) {
 	c.Grace = cmp.Or(c.Grace, 2*time.Minute)
-	c.Drain = cmp.Or(c.Drain, 5*time.Second)
+	c.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 5*time.Second)
 	c.AdmissionRate = cmp.Or(c.AdmissionRate, 500)
 	c.AgentStreams = cmp.Or(c.AgentStreams, 1024)
 	c.TenantStreams = cmp.Or(c.TenantStreams, 16384)
@@ -103,8 +110,8 @@ func (c Config) complete() (Config, error) {
 		return c, fault.Invalid("the gateway needs a state directory")
 	case c.Grace < minGrace || c.Grace > maxGrace:
 		return c, fault.Invalid("the grace period is %v, and must be from %v to %v", c.Grace, minGrace, maxGrace)
-	case c.Drain < 0:
-		return c, fault.Invalid("the drain time must not be negative")
+	case c.ShutdownTimeout < 0:
+		return c, fault.Invalid("the shutdown timeout must not be negative")
 	case c.AdmissionRate < 0 || c.AgentStreams < 0 || c.TenantStreams < 0:
 		return c, fault.Invalid("the admission rate and the caps on streams must not be negative")
 	}

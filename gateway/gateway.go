@@ -174,7 +174,7 @@ var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is
 
 // Shutdown stops the gateway in good order. It refuses new links and streams,
 // and sends each agent away as soon as its streams have ended, with a time to
-// come back that spreads the fleet out. Streams that outlast Config.Drain or
+// come back that spreads the fleet out. Streams that outlast Config.ShutdownTimeout or
 // ctx fail with the Reason Shutdown. If ctx cut it short, it returns that error.
 func (g *Gateway) Shutdown(ctx context.Context) error {
 	stop := context.AfterFunc(ctx, g.hurryUp)
@@ -193,7 +193,7 @@ func (g *Gateway) Close() error {
 }
 
 func (g *Gateway) stop() {
-	ctx, cancel := context.WithTimeout(g.hurry, g.cfg.Drain)
+	ctx, cancel := context.WithTimeout(g.hurry, g.cfg.ShutdownTimeout)
 	defer cancel()
 	g.services.Close(&holdfast.Error{Reason: holdfast.Shutdown, Detail: stoppingText})
 	g.mail.Hush()

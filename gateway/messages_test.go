@@ -85,7 +85,7 @@ func TestSendKeepsItsMeaningsApart(t *testing.T) {
 }
 
 func TestShutdownDoesNotWaitForAPacedBacklog(t *testing.T) {
-	g, a := openPair(t, gateway.Config{Drain: time.Hour, Messages: gateway.Messages{AgentRate: 0.05}})
+	g, a := openPair(t, gateway.Config{ShutdownTimeout: time.Hour, Messages: gateway.Messages{AgentRate: 0.05}})
 	for range 2 {
 		if _, err := a.Send(t.Context(), holdfast.Message{Topic: "t"}); err != nil {
 			t.Fatal(err)

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/monitor"
@@ -109,7 +108,7 @@ func (c *gatewayCmd) config() gateway.Config {
 	cfg := gateway.Config{
 		Dir: c.Dir, AllowDirect: c.AllowDirect, Admin: string(c.Admin), AdminHosts: c.AdminHost,
 		PeerListen: string(c.PeerListen), PeerAddress: c.PeerAddress,
-		Grace: c.Grace, Drain: max(c.ShutdownTimeout, time.Nanosecond), // zero would mean the default
+		Grace: c.Grace, ShutdownTimeout: max(c.ShutdownTimeout, time.Nanosecond), // zero would mean the default
 		AdmissionRate: c.AdmissionRate, AgentStreams: c.AgentStreams, TenantStreams: c.TenantStreams,
 		ServiceCaps: map[string]gateway.ServiceCap{}, Messages: c.messages(),
 		ProbeInterval: c.Monitor.ProbeInterval, Site: c.Monitor.Site,
@@ -130,15 +129,5 @@ func (c *gatewayCmd) CheckSettings() error {
 			return fmt.Errorf("--service-proxy-header or --service-cap names the service %q, but no --expose does", name)
 		}
 	}
-	return cmp.Or(shell.CheckExposures(c.Expose), c.checkMessages(), c.Monitor.check(), checkGatewayConfig(cfg))
-}
-
-// checkGatewayConfig applies the gateway's own rules and starts nothing. Open
-// judges its settings before it looks at the directory, and this one is none.
-func checkGatewayConfig(cfg gateway.Config) error {
-	cfg.Dir = os.DevNull
-	if _, err := gateway.Open(cfg); holdfast.ReasonOf(err) == holdfast.Invalid {
-		return err
-	}
-	return nil
+	return cmp.Or(shell.CheckExposures(c.Expose), c.checkMessages(), c.Monitor.check(), cfg.Validate())
 }
