@@ -17,6 +17,8 @@ import (
 const (
 	ping         control.Op = "ping"
 	pingInterval            = 2 * time.Second
+	// pingTimeout covers the answer too: a peer may die after it has taken the call.
+	pingTimeout = 10 * time.Second
 	// maxCalls leaves a channel room for the calls that race for its last places.
 	maxCalls = link.MaxStreams / 2
 	// failureMemory spares a crowd from waiting for the same failure in turn.
@@ -84,9 +86,9 @@ func (n *Node) tend(p *peer) {
 			return
 		}
 		for _, channel := range p.open() {
-			if _, call, err := control.Start[control.None](n.ctx, channel, ping, control.None{}); err == nil {
-				call.Close()
-			} else if n.ctx.Err() == nil {
+			ctx, cancel := context.WithTimeout(n.ctx, pingTimeout)
+			_, err := control.Ask[control.None](ctx, channel, ping, control.None{})
+			if cancel(); err != nil && n.ctx.Err() == nil {
 				channel.Abort(&holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: the gateway that holds it does not answer"})
 			}
 		}
