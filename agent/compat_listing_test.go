@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 	"testing"
 
@@ -35,4 +38,20 @@ func fieldsOf(message protoreflect.MessageDescriptor) (lines []string) {
 		lines = append(lines, fieldsOf(message.Messages().Get(i))...)
 	}
 	return lines
+}
+
+// A database that has had a migration never gets it again, so an edit would reach
+// only new ones. A new migration needs a new stateFormat.
+func TestTheMigrationsKeepToTheirListing(t *testing.T) {
+	migrations := os.DirFS("../internal/store/migrations")
+	names, err := fs.Glob(migrations, "*/*.sql")
+	must(t, err)
+	var lines []string
+	for _, name := range names {
+		script, err := fs.ReadFile(migrations, name)
+		must(t, err)
+		words := strings.Join(strings.Fields(string(script)), " ") // whatever a checkout does to line endings
+		lines = append(lines, fmt.Sprintf("%s %x", name, sha256.Sum256([]byte(words))))
+	}
+	listing.Check(t, "testdata/state/migrations.txt", lines)
 }
