@@ -113,7 +113,11 @@ func (s *storm) setUp(agents, edges, gateways int) {
 	s.t.Cleanup(s.zombies.Wait)
 	for _, st := range append(s.gateways[:gateways:gateways], s.agents...) {
 		s.start(st)
-		s.t.Cleanup(func() { s.zombies.Go(st.now().close) })
+		s.t.Cleanup(func() {
+			if p := st.now(); !p.dead.Load() { // a second Close would wait on a mutex, which stops the fake clock
+				s.zombies.Go(p.close)
+			}
+		})
 	}
 	for _, agent := range s.agents {
 		s.await(func() string {
