@@ -188,11 +188,3 @@ func (n *Node) pause(d time.Duration) bool {
 	}
 	return n.ctx.Err() == nil
 }
-
-// poke leaves a signal in c, which has room for one.
-func poke(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // awaitNotifications only makes follow look sooner.
 func (n *Node) awaitNotifications(rung chan<- struct{}) {
 	for {
-		err := n.cfg.Machine.AwaitNotices(n.ctx, func() { poke(rung) })
+		err := n.cfg.Machine.AwaitNotices(n.ctx, func() { wake.Up(rung) })
 		if !n.pause(beatInterval) {
 			return
 		}

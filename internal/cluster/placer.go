@@ -3,6 +3,8 @@ package cluster
 import (
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -49,7 +51,7 @@ func (p *placer) doubt(agent string) {
 	defer p.mu.Unlock()
 	if _, linked := p.links[agent]; linked {
 		p.pending[agent] = struct{}{}
-		poke(p.wake)
+		wake.Up(p.wake)
 	}
 }
 
@@ -59,7 +61,7 @@ func (p *placer) doubtAll() {
 	for agent := range p.links {
 		p.pending[agent] = struct{}{}
 	}
-	poke(p.wake)
+	wake.Up(p.wake)
 }
 
 func (p *placer) take() map[string]time.Time {
@@ -68,7 +70,7 @@ func (p *placer) take() map[string]time.Time {
 	batch := map[string]time.Time{}
 	for agent := range p.pending {
 		if len(batch) == placeBatch {
-			poke(p.wake)
+			wake.Up(p.wake)
 			break
 		}
 		batch[agent] = p.links[agent]

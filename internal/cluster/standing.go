@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 // A spell is a period in which something is true. Its context has ended while
@@ -80,7 +82,7 @@ func (s *standing) renew(until time.Time, fresh, leads bool) bool {
 	}
 	s.database.set(true)
 	if s.lease.set(leads) {
-		poke(s.elected)
+		wake.Up(s.elected)
 	}
 	return s.term.set(true)
 }

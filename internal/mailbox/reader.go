@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 // A Reader consumes a topic by asking for messages. It returns each one once,
@@ -116,10 +117,10 @@ func (r *Reader) wake(l lane, _ time.Duration) {
 		r.queued[l] = true
 		r.queue = append(r.queue, l)
 	}
-	poke(r.woken)
+	wake.Up(r.woken)
 }
 
-func (r *Reader) stop() { poke(r.woken) }
+func (r *Reader) stop() { wake.Up(r.woken) }
 
 func (r *Reader) pop() (l lane, ok bool) {
 	r.mu.Lock()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/store"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 // watchExpiry follows the commit that stored l.
 func (b *Mailbox) watchExpiry(l store.Letter) {
 	if !l.Expires.IsZero() {
-		poke(b.expiring)
+		wake.Up(b.expiring)
 	}
 }
 
