@@ -103,6 +103,7 @@ func BenchmarkEdgeIdle(b *testing.B) {
 				time.Sleep(*window)
 				return figures{
 					"RSS MiB":                rss(b, pid) / (1 << 20),
+					"anonymous MiB":          procBytes(b, pid, "smaps_rollup", "Anonymous") / (1 << 20),
 					"RSS B/connection":       (rss(b, pid) - rssBefore) / float64(n),
 					"descriptors/connection": (descriptors(b, pid) - descriptorsBefore) / float64(n),
 				}
