@@ -126,6 +126,9 @@ func (l *Link) install(c *Carrier, p Path, generation uint64, oldLingers time.Du
 		old.retire(&holdfast.Error{Reason: holdfast.Moved, Detail: "the link moved to another carrier"}, oldLingers)
 	}
 	l.carrier, l.generation, l.remote, l.rtt = c, generation, p.Remote, p.RTT
+	for _, s := range l.streams {
+		s.window.quickest = p.RTT // or a longer path would be taken for a queue
+	}
 	c.acked = l.received
 	c.attach = carrierFrame(wire.TypeAttach, wire.Marshal(&wire.Attach{
 		Generation: generation, Received: l.received, RttUs: wire.Micros(p.RTT),

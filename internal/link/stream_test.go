@@ -168,6 +168,30 @@ func TestAConversationKeepsTheQueueOfATransferShortAndThePathFull(t *testing.T) 
 	})
 }
 
+func TestATransferBesideAConversationFillsTheLongerPathThatItMovesTo(t *testing.T) {
+	path := simnet.Options{Delay: 15 * time.Millisecond, Rate: 8 << 20, Buffer: 16 << 20}
+	inBubble(t, path, func(t *testing.T, p *pair, _ net.Conn) {
+		bulk, sink := p.open(p.agent)
+		near, far := p.open(p.agent)
+		go flood(bulk)
+		_, _ = io.CopyN(io.Discard, sink, 2<<20)
+		path.Delay = 50 * time.Millisecond
+		p.carry(path)
+		done := make(chan time.Duration, 1)
+		go func(start time.Time) {
+			_, _ = io.CopyN(io.Discard, sink, 8<<20)
+			done <- time.Since(start)
+		}(time.Now())
+
+		for len(done) == 0 {
+			echoOnce(t, near, far)
+		}
+		if took := <-done; took > 1600*time.Millisecond {
+			t.Errorf("a second's worth took %v", took)
+		}
+	})
+}
+
 func TestAStreamInACrowdGrowsToFillALongPath(t *testing.T) {
 	path := simnet.Options{Delay: 50 * time.Millisecond, Rate: 4 << 20, Buffer: 8 << 20}
 	inBubble(t, path, func(t *testing.T, p *pair, _ net.Conn) {

@@ -18,7 +18,7 @@ type window struct {
 	// It is a round trip, and the time that the window spends in queues.
 	turnStart time.Time
 	turnBytes int
-	quickest  time.Duration // turn since the size was last base
+	quickest  time.Duration // turn on this carrier, since the size was last base
 
 	seen   int // the link's count of arrived bytes, after this stream's last
 	others int // bytes that arrived for other streams in this turn
