@@ -93,9 +93,9 @@ func (l *Link) Answer(p Path, req *wire.Attach) (*Carrier, error) {
 	return c, nil
 }
 
-// Local returns a link within one host, and its only carrier, which the caller
-// must run. There is no HELLO and no ATTACH. The carrier cannot fail silently,
-// so a suspended process is simply waited for.
+// Local returns a link within one host or between two gateways, and its only
+// carrier, which the caller must run. There is no HELLO, no ATTACH and no watch
+// for silence, so a suspended process is simply waited for.
 func Local(cfg Config, conn net.Conn) (*Link, *Carrier) {
 	l := New(cfg)
 	c := l.newCarrier(Path{Conn: conn})

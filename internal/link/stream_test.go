@@ -209,6 +209,31 @@ func TestAStreamInACrowdGrowsToFillALongPath(t *testing.T) {
 	})
 }
 
+// Between two gateways, each relayed agent is one stream of a local link.
+func TestACrowdDoesNotSlowAStreamOfALocalLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, Config{})
+		path := simnet.Options{Delay: time.Millisecond}
+		a, g := simnet.Pipe(path)
+		var first, second *Carrier
+		p.agent, first = Local(p.agent.cfg, a)
+		p.gateway, second = Local(p.gateway.cfg, g)
+		p.carriers.Go(func() { _ = first.Run() })
+		p.carriers.Go(func() { _ = second.Run() })
+		for range crowd {
+			p.open(p.agent)
+		}
+		near, far := p.open(p.agent)
+		go flood(near)
+		const windows = 16
+		start := time.Now()
+		_, err := io.CopyN(io.Discard, far, windows*baseWindow)
+		if trips := time.Since(start) / (2 * path.Delay); err != nil || trips > 2*windows {
+			t.Errorf("%d windows took %d round trips: %v", windows, trips, err)
+		}
+	})
+}
+
 func TestBudgetsAreWholeAgainWhenStreamsAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const memory, streams = 8 << 20, 10
