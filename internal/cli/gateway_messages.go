@@ -19,7 +19,7 @@ type messageFlags struct {
 }
 
 func (f messageFlags) checkMessages() error {
-	if !(min(f.MessageRate, f.TenantMessageRate, f.AgentMessageRate) >= 0) { // NaN too
+	if f.MessageRate == 0 || !(min(f.MessageRate, f.TenantMessageRate, f.AgentMessageRate) >= 0) { // NaN too
 		return errors.New("--message-rate, --tenant-message-rate and --agent-message-rate must be positive numbers")
 	}
 	if err := webhook.CheckURL(f.Webhook); f.Webhook != "" && err != nil {
