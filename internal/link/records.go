@@ -41,7 +41,7 @@ func (r *recordReader) Read(p []byte) (int, error) {
 			return n, err
 		}
 		r.ahead, _ = aheadPool.Get().(*[readAhead]byte)
-		r.unread, r.err = append(r.ahead[:0], p[record:n]...), err
+		r.unread, r.err = r.ahead[:copy(r.ahead[:], p[record:n])], err
 		return record, nil
 	}
 	n := copy(p, r.unread[:r.advance(r.unread[:min(len(p), len(r.unread))])])
