@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"sync"
 	"time"
 
@@ -20,9 +19,8 @@ type Carrier struct {
 	socket *socket
 	writer sync.WaitGroup
 	header [wire.HeaderSize]byte // the read loop's scratch space
+	in     interjections         // the read loop's too
 	notes  notes
-	// transfer is the stream that last sent bulk data. The read loop owns it.
-	transfer uint64
 
 	// The link's mutex guards the rest.
 	err      error // why it was retired
@@ -32,6 +30,9 @@ type Carrier struct {
 	// What the write loop sends ahead of counted frames.
 	attach, farewell            *frame
 	sendAck, sendPing, sendPong bool
+
+	out   interjections
+	brisk int // how many more batches are kept short
 
 	acked      uint64 // the position that the peer was last told
 	ackBytes   int    // received since then
@@ -199,11 +200,6 @@ func (c *Carrier) retire(why error, wait time.Duration) {
 	c.link.drained.Broadcast()
 	c.link.changed()
 }
-
-// yield lets the goroutines run that a loop has woken or started. A loop that
-// always has work would keep them waiting, and could start them by the thousand
-// ahead of those of other links.
-func yield() { runtime.Gosched() }
 
 // arm makes *timer call f after d, with the mutex held, unless c is retired.
 func (c *Carrier) arm(timer **time.Timer, d time.Duration, f func(*Carrier)) {

@@ -15,9 +15,9 @@ const (
 	maxWindow = 16 << 20
 	// maxCredit is where a peer's grants stop being plausible.
 	maxCredit = 1 << 30
-	// maxQueued is how far a stream's writer may run ahead of the carrier: two
-	// batches, so that the next is ready when the last has left.
-	maxQueued = 2 * maxBatch
+	// maxQueued is how far a stream's writer may run ahead of the carrier: one
+	// batch, so that the next is ready when the last has left.
+	maxQueued = maxBatch
 
 	// baseLog is the replay log that every link has whatever the others hold.
 	// It is twice ackEvery, so that a sender never waits for a delayed ACK.
@@ -38,9 +38,12 @@ const (
 const (
 	// maxBatch is written with one system call. It is also the longest that a
 	// ping or another stream waits for a bulk stream.
-	maxBatch = 32 << 10
-	// maxUnsent lets the kernel hold the next two batches and no more.
-	maxUnsent = 2 * maxBatch
+	maxBatch = 64 << 10
+	// After an interjection another is likely, so this many batches are shorter.
+	briskBatches = 32
+	briskBatch   = maxBatch / 2
+	// maxUnsent lets the kernel hold the next batch and no more.
+	maxUnsent = maxBatch
 
 	// An ACK rides on other frames when it can, and otherwise goes after this
 	// many bytes or this long.

@@ -25,7 +25,7 @@ func (c *Carrier) readLoop() error {
 		if _, err := io.ReadFull(c.conn, f.b); err != nil {
 			return err
 		}
-		interjected := h.Type == wire.TypeData && c.interjects(f)
+		interjected := h.Type == wire.TypeData && c.in.spot(binary.BigEndian.Uint64(f.b), f)
 		opened, err := c.receive(h.Type, f)
 		if err != nil {
 			return err
@@ -50,20 +50,6 @@ func (l *Link) paceOpen() time.Duration {
 	now := time.Now()
 	l.opens.Spend(now)
 	return l.opens.Next().Sub(now)
-}
-
-// interjects reports whether a DATA frame is a small one amid another stream's
-// transfer.
-func (c *Carrier) interjects(f *frame) bool {
-	id := binary.BigEndian.Uint64(f.b)
-	switch {
-	case f.bulky():
-		c.transfer = id
-	case c.transfer != 0 && c.transfer != id:
-		c.transfer = 0
-		return true
-	}
-	return false
 }
 
 // receive acts on one frame, and returns the stream that it opened, if any.

@@ -10,8 +10,10 @@ const (
 	recordHeader = 5
 	lengthOffset = 3
 
-	// readAhead is what crypto/tls's buffer grows to for the largest record.
-	readAhead = 18 << 10
+	// readAhead is the most that one system call brings. It is asked for when
+	// over bulkRecord bytes of a record are still to come.
+	readAhead  = 2 * maxBatch
+	bulkRecord = 8 << 10
 )
 
 var aheadPool = sync.Pool{New: func() any { return new([readAhead]byte) }}
@@ -35,14 +37,12 @@ type recordReader struct {
 
 func (r *recordReader) Read(p []byte) (int, error) {
 	if r.ahead == nil {
-		n, err := r.from.Read(p[:min(len(p), readAhead)])
-		record := r.advance(p[:n])
-		if record == n {
-			return n, err
+		if r.body <= bulkRecord {
+			return r.readInPlace(p)
 		}
 		r.ahead, _ = aheadPool.Get().(*[readAhead]byte)
-		r.unread, r.err = r.ahead[:copy(r.ahead[:], p[record:n])], err
-		return record, nil
+		n, err := r.from.Read(r.ahead[:])
+		r.unread, r.err = r.ahead[:n], err
 	}
 	n := copy(p, r.unread[:r.advance(r.unread[:min(len(p), len(r.unread))])])
 	if r.unread = r.unread[n:]; len(r.unread) > 0 {
@@ -51,6 +51,18 @@ func (r *recordReader) Read(p []byte) (int, error) {
 	aheadPool.Put(r.ahead)
 	r.ahead, r.unread = nil, nil
 	return n, r.err
+}
+
+// readInPlace needs no buffer to wait with.
+func (r *recordReader) readInPlace(p []byte) (int, error) {
+	n, err := r.from.Read(p[:min(len(p), readAhead)])
+	record := r.advance(p[:n])
+	if record == n {
+		return n, err
+	}
+	r.ahead, _ = aheadPool.Get().(*[readAhead]byte)
+	r.unread, r.err = r.ahead[:copy(r.ahead[:], p[record:n])], err
+	return record, nil
 }
 
 // advance moves over as much of b as belongs to the current record.

@@ -80,8 +80,7 @@ func errTooManyStreams() error {
 
 func (l *Link) newStream(id uint64, service string) *Stream {
 	base := baseWindow
-	// A local link has a trusted peer, and no round trip by which to grow a window.
-	if len(l.streams) >= crowd && !l.local {
+	if len(l.streams) >= crowd && !l.local { // whose peer is trusted
 		base = crowdWindow
 	}
 	s := &Stream{link: l, id: id, service: service, remote: l.remote, window: newWindow(base, l.arrived, time.Now())}

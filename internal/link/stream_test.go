@@ -210,10 +210,10 @@ func TestAStreamInACrowdGrowsToFillALongPath(t *testing.T) {
 }
 
 // Between two gateways, each relayed agent is one stream of a local link.
-func TestACrowdDoesNotSlowAStreamOfALocalLink(t *testing.T) {
+func TestAStreamInACrowdOnALocalLinkStartsLargeAndGrows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, Config{})
-		path := simnet.Options{Delay: time.Millisecond}
+		path := simnet.Options{Delay: time.Millisecond, Buffer: 8 << 20}
 		a, g := simnet.Pipe(path)
 		var first, second *Carrier
 		p.agent, first = Local(p.agent.cfg, a)
@@ -228,7 +228,7 @@ func TestACrowdDoesNotSlowAStreamOfALocalLink(t *testing.T) {
 		const windows = 16
 		start := time.Now()
 		_, err := io.CopyN(io.Discard, far, windows*baseWindow)
-		if trips := time.Since(start) / (2 * path.Delay); err != nil || trips > 2*windows {
+		if trips := time.Since(start) / (2 * path.Delay); err != nil || trips > windows/2 {
 			t.Errorf("%d windows took %d round trips: %v", windows, trips, err)
 		}
 	})

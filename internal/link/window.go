@@ -1,6 +1,9 @@
 package link
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // minTurn stands in for the round trip on paths so short that scheduling, not
 // distance, decides how long credit takes to come back.
@@ -54,7 +57,8 @@ func (w *window) wantedChange(now time.Time, rtt time.Duration) int {
 	if w.size == w.base || turn < w.quickest {
 		w.quickest = turn
 	}
-	change := w.changeForSpeed(turn, rtt)
+	// A link without pings has no better measure of its round trip.
+	change := w.changeForSpeed(turn, cmp.Or(rtt, 3*w.quickest/4))
 	if conversation {
 		change = min(change, w.changeForConversation(turn))
 	}

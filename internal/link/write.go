@@ -2,7 +2,6 @@ package link
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -48,9 +47,10 @@ func (c *Carrier) writeLoop() {
 			c.writing = false
 			return
 		}
+		brisk := c.brisk > 0
 		l.mu.Unlock()
 		err := c.write(batch)
-		if slices.ContainsFunc(batch, (*frame).bulky) {
+		if brisk {
 			yield()
 		}
 		l.mu.Lock()
@@ -94,25 +94,27 @@ func (c *Carrier) gather(batch []*frame) []*frame {
 		return batch
 	}
 
-	for size := 0; more; more = size < maxBatch && (l.log.cursor != nil || l.commit()) {
-		f := l.log.next()
-		batch, size = append(batch, f), size+cap(f.b)
-		if !f.bulky() && l.transferIsNext(f) {
-			break // f need not wait while that is encrypted
-		}
-	}
+	batch = c.gatherCounted(batch)
 	c.pulse.traffic()
 	c.watch()
 	return batch
 }
 
-// transferIsNext reports whether bulk data of another stream would follow f.
-func (l *Link) transferIsNext(f *frame) bool {
-	if len(l.turns) == 0 || wire.Type(f.b[0]) != wire.TypeData {
-		return false
+// gatherCounted adds frames from the log, which has at least one to give.
+func (c *Carrier) gatherCounted(batch []*frame) []*frame {
+	l, room := c.link, maxBatch
+	if c.brisk > 0 {
+		c.brisk--
+		room = briskBatch
 	}
-	next := l.turns[0]
-	return next.out.head.bulky() && next.id != binary.BigEndian.Uint64(f.b[wire.HeaderSize:])
+	for more := true; more; more = room > 0 && (l.log.cursor != nil || l.commit()) {
+		f := l.log.next()
+		batch, room = append(batch, f), room-cap(f.b)
+		if wire.Type(f.b[0]) == wire.TypeData && c.out.spot(binary.BigEndian.Uint64(f.b[wire.HeaderSize:]), f) {
+			c.brisk, room = briskBatches, 0 // f need not wait while more is encrypted
+		}
+	}
+	return batch
 }
 
 // commit moves one queued frame into the log, which fixes its place in the
