@@ -24,7 +24,7 @@ const (
 	reportRest = 20 * time.Millisecond
 	// batchRest does the same for a steady flow of messages. A batch costs a sync
 	// on each side, and the sender's is one that Send has to wait behind.
-	batchRest = 10 * time.Millisecond
+	batchRest = 20 * time.Millisecond
 )
 
 // reportTopic is the lane of a peer's reports. No message can have it.
@@ -156,12 +156,26 @@ func (c *courier) open() (*exchange, error) {
 	return newExchange(c.box.traffic, conn), nil
 }
 
-// deliver moves one batch. Every batch starts at the lane's oldest message, so
-// whatever becomes of this exchange, the next one cannot overtake it.
+// deliver moves one batch, while the last is being removed from the outbox.
 func (c *courier) deliver(s *seat) (next, error) {
+	last := s.removal
+	s.removal = removal{}
+	n, err := c.deliverAfter(s, last.upTo)
+	if failed := last.wait(); err == nil && s.removal.done == nil {
+		err = failed // or else the next removal covers these too
+	}
+	if !n.again || n.after > 0 || err != nil { // no batch follows at once
+		err, s.removal = cmp.Or(err, s.removal.wait()), removal{}
+	}
+	return n, err
+}
+
+// deliverAfter starts at the oldest message that the peer has not acknowledged,
+// so whatever becomes of this exchange, the next one cannot overtake it.
+func (c *courier) deliverAfter(s *seat, acknowledged int64) (next, error) {
 	b := c.box
 	window := cmp.Or(s.window, firstOffer)
-	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, window)
+	seqs, sizes, err := b.store.Oldest(b.ctx, s.lane, acknowledged, window)
 	if len(sizes) > 0 && sizes[0] > batchBytes && !c.bulky.join(s.lane) {
 		return next{}, nil // the lane ahead wakes this one
 	}
@@ -191,20 +205,15 @@ func (c *courier) deliver(s *seat) (next, error) {
 	s.window = min(max(2*n, firstOffer), maxBatch)
 	x.allow(total(sizes[:n]))
 
-	letters, err := b.store.Outgoing(b.ctx, s.lane, seqs[n-1])
+	letters, err := b.store.Outgoing(b.ctx, s.lane, seqs[0], seqs[n-1])
 	if err != nil || len(letters) == 0 { // they have just expired
 		return again(0), err
 	}
 	if n, err = x.sendBatch(letters); err != nil {
 		return next{}, err
 	}
-	err = b.store.For(s.Agent).Update(context.Background(), func(tx *store.MailTx) {
-		tx.Dequeue(s.lane, letters[n-1].Seq)
-	})
-	if err == nil {
-		b.counts.delivered.Add(uint64(n))
-	}
-	return again(restAfter(n, len(seqs), window)), err
+	s.removal = b.remove(s.lane, letters[n-1].Seq, n)
+	return again(restAfter(n, len(seqs), window)), nil
 }
 
 // restAfter returns how long a lane rests after it has delivered some of the

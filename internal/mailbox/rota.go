@@ -27,6 +27,7 @@ type seat struct {
 	// These belong to the turn, and last until the lane runs dry.
 	window   int // how many messages to take next
 	setbacks int // turns in a row that went badly
+	removal  removal
 
 	// These belong to the rota.
 	woken bool // work has arrived since the turn began

@@ -252,7 +252,7 @@ func conformOutbox(t *testing.T, open opener) {
 	})
 	same(t, "topics", value(m.OutboxTopics(ctx, "a")), []string{"t", "u"})
 	same(t, "totals", value(m.Totals(ctx)), Totals{Queued: 3})
-	first := value(m.Outgoing(ctx, testLane, 1))[0]
+	first := value(m.Outgoing(ctx, testLane, 0, 1))[0]
 	same(t, "body", first.Body, awkwardBody)
 	same(t, "headers", first.Headers, map[string]string{"h": "\x00"})
 
@@ -324,7 +324,7 @@ func conformSequences(t *testing.T, open opener) {
 	}
 	m := open().Mail(t.Context())
 	rig.Eventually(t, "all letters", func() bool {
-		seqs, _, err := m.Oldest(t.Context(), testLane, 100)
+		seqs, _, err := m.Oldest(t.Context(), testLane, 0, 100)
 		if err != nil || len(seqs) > 0 && seqs[len(seqs)-1]-seqs[0] != int64(len(seqs)-1) {
 			t.Fatalf("saw %v, %v", seqs, err)
 		}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -27,6 +29,10 @@ const (
 	smallDiskShare = 8
 	// tightBytes is above what a transaction and a full log may need.
 	tightBytes = 64 << 20
+	// A disk with this much free is not looked at again for this long, since three
+	// system calls are a good part of a small commit.
+	ampleBytes = 1 << 30
+	ampleFor   = 50 * time.Millisecond
 	// spacePerCost allows for a letter's copy in the log, and for half-empty pages.
 	spacePerCost = 3
 
@@ -57,6 +63,12 @@ func typed(err error) error {
 type disk struct {
 	path      string
 	reserving sync.Mutex
+	ampleAt   atomic.Int64 // when it was last found ample, in Unix nanoseconds
+}
+
+func (d *disk) isAmple() bool {
+	age := time.Since(time.Unix(0, d.ampleAt.Load()))
+	return age >= 0 && age < ampleFor
 }
 
 func (d *disk) reservePath() string { return d.path + "-reserve" }
@@ -87,6 +99,9 @@ func (d *disk) room() int64 {
 	if d == nil {
 		return math.MaxInt64
 	}
+	if d.isAmple() {
+		return ampleBytes / spacePerCost
+	}
 	d.reserving.Lock()
 	defer d.reserving.Unlock()
 	free, total := d.space()
@@ -96,6 +111,8 @@ func (d *disk) room() int64 {
 		if free -= size; free > 0 && fill(d.reservePath(), size) != nil {
 			d.release()
 		}
+	} else if free >= ampleBytes {
+		d.ampleAt.Store(time.Now().UnixNano())
 	}
 	return max(free, 0) / spacePerCost
 }
@@ -120,7 +137,10 @@ func (d *disk) tend(ctx context.Context, db *DB, outcome error) {
 		return
 	}
 	if isFull(outcome) {
+		d.ampleAt.Store(0)
 		d.release()
+	} else if d.isAmple() {
+		return
 	} else if free, _ := d.space(); free >= tightBytes {
 		return
 	}

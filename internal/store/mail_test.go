@@ -57,7 +57,7 @@ func TestAFailingChangeSpoilsNoOtherInItsGroup(t *testing.T) {
 	if err := changes.Wait(); err != nil {
 		t.Fatal(err)
 	}
-	seqs, _, err := m.Oldest(t.Context(), testLane, 100)
+	seqs, _, err := m.Oldest(t.Context(), testLane, 0, 100)
 	if b, _ := m.Backlog(t.Context(), "a"); len(seqs) != 45 || b.Messages != 45 || err != nil {
 		t.Errorf("%d letters are stored and %d counted (%v), want 45", len(seqs), b.Messages, err)
 	}
@@ -89,7 +89,7 @@ func TestTheFileDoesNotGrowForEver(t *testing.T) {
 		})
 	}
 	for range 10 {
-		seqs, _, _ := m.Oldest(t.Context(), testLane, 100)
+		seqs, _, _ := m.Oldest(t.Context(), testLane, 0, 100)
 		update(t, m, func(tx *MailTx) {
 			tx.Dequeue(testLane, seqs[99])
 			for _, l := range tx.Incoming(testLane, 0, 100, 1<<30) {
@@ -142,9 +142,9 @@ func TestWorkOnACorruptDatabaseCannotTouchItsSuccessor(t *testing.T) {
 	a := NewAgentMail(t.TempDir(), func(path string, _ error) { aside = path })
 	defer a.Close()
 	update(t, a.Mail, enqueue(0, 10, 1))
-	inFlight, _, _ := a.Oldest(t.Context(), testLane, 10)
+	inFlight, _, _ := a.Oldest(t.Context(), testLane, 0, 10)
 	update(t, a.Mail, func(tx *MailTx) { tx.exec(`UPDATE outbox SET headers = 'junk'`) })
-	if _, err := a.Outgoing(t.Context(), testLane, inFlight[9]); err == nil || aside == "" {
+	if _, err := a.Outgoing(t.Context(), testLane, 0, inFlight[9]); err == nil || aside == "" {
 		t.Fatalf("damage gave %v, and %q was set aside", err, aside)
 	}
 

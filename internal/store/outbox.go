@@ -72,20 +72,20 @@ func (tx *MailTx) ExpireOutgoing(limit int) int {
 	return len(letters)
 }
 
-// Oldest describes up to limit letters from the start of a lane.
-func (m *Mail) Oldest(ctx context.Context, l Lane, limit int) (seqs []int64, sizes []uint32, err error) {
+// Oldest describes up to limit letters that follow a Seq in a lane.
+func (m *Mail) Oldest(ctx context.Context, l Lane, after int64, limit int) (seqs []int64, sizes []uint32, err error) {
 	err = m.query(ctx, func(row scanner) error {
 		var seq, size int64
 		err := row.Scan(&seq, &size)
 		seqs, sizes = append(seqs, seq), append(sizes, uint32(size))
 		m.noteSeq(seq)
 		return err
-	}, `SELECT seq, size FROM outbox WHERE agent = $1 AND topic = $2 ORDER BY seq LIMIT $3`, l.Agent, l.Topic, limit)
+	}, `SELECT seq, size FROM outbox WHERE agent = $1 AND topic = $2 AND seq > $3 ORDER BY seq LIMIT $4`, l.Agent, l.Topic, after, limit)
 	return seqs, sizes, err
 }
 
-// Outgoing returns a lane's letters up to seq.
-func (m *Mail) Outgoing(ctx context.Context, lane Lane, seq int64) (letters []Letter, err error) {
+// Outgoing returns a lane's letters from one Seq to another.
+func (m *Mail) Outgoing(ctx context.Context, lane Lane, first, last int64) (letters []Letter, err error) {
 	err = m.query(ctx, func(row scanner) (err error) {
 		l := Letter{Lane: lane}
 		var expires sql.NullInt64
@@ -97,8 +97,8 @@ func (m *Mail) Outgoing(ctx context.Context, lane Lane, seq int64) (letters []Le
 		l.Headers, err = decodeHeaders(headers)
 		letters = append(letters, l)
 		return err
-	}, `SELECT seq, writer, id, expires_at, headers, body FROM outbox WHERE agent = $1 AND topic = $2 AND seq <= $3 ORDER BY seq`,
-		lane.Agent, lane.Topic, seq)
+	}, `SELECT seq, writer, id, expires_at, headers, body FROM outbox WHERE agent = $1 AND topic = $2 AND seq BETWEEN $3 AND $4 ORDER BY seq`,
+		lane.Agent, lane.Topic, first, last)
 	return letters, err
 }
 
