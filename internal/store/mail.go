@@ -67,6 +67,8 @@ type Mail struct {
 	// place of a corrupt one counts on from it, so that work still in progress
 	// cannot mistake a new letter for an old one.
 	highest atomic.Int64
+	// lastGroup is how many changes the last transaction had. commitQueue owns it.
+	lastGroup int
 
 	mu         sync.Mutex
 	queue      []*change
@@ -176,6 +178,10 @@ func (m *Mail) commitQueue() {
 		err := m.commit(func(tx *MailTx) {
 			for tx.err == nil && len(group) < groupChanges && tx.stored < groupBytes {
 				c := m.next()
+				if c == nil && len(group) < m.lastGroup {
+					runtime.Gosched() // the last group's callers may be back, but not yet running
+					c = m.next()
+				}
 				if c == nil {
 					break
 				}
@@ -183,6 +189,7 @@ func (m *Mail) commitQueue() {
 				c.apply(tx)
 			}
 		})
+		m.lastGroup = len(group)
 		if err != nil && group == nil { // it could not begin, and no other would
 			for c := m.next(); c != nil; c = m.next() {
 				c.done <- m.away(err)
