@@ -40,10 +40,11 @@ type contender struct {
 	turn func() figures
 }
 
-// compare runs interleaved rounds and reports them.
-func compare(b *testing.B, ours contender, peers ...contender) {
+// compare runs interleaved rounds and reports them. The results are by
+// contender, then by round.
+func compare(b *testing.B, ours contender, peers ...contender) (results [][]figures) {
 	all := append([]contender{ours}, peers...)
-	results := make([][]figures, len(all)) // by contender, then by round
+	results = make([][]figures, len(all))
 	for round := range *rounds {
 		for i := range all {
 			next := (round + i) % len(all) // nobody always goes first
@@ -52,6 +53,7 @@ func compare(b *testing.B, ours contender, peers ...contender) {
 	}
 
 	report(b, all, results)
+	return results
 }
 
 func column(turns []figures, unit string) []float64 {

@@ -37,7 +37,7 @@ func BenchmarkUnrulyAgent(b *testing.B) {
 	beside := func(name string, m misdeed) contender {
 		return contender{name, func() figures { return endure(b, m) }}
 	}
-	compare(b,
+	results := compare(b,
 		beside("makes an ordinary transfer", nil),
 		beside("ignores credit", ignoreCredit),
 		beside("never reads", neverRead),
@@ -45,6 +45,13 @@ func BenchmarkUnrulyAgent(b *testing.B) {
 		beside("opens streams without end", openWithoutEnd("bench")),
 		beside("the same to no service", openWithoutEnd("none")),
 		beside("the same for messages", openWithoutEnd(mailbox.Service)))
+	for row, turns := range results {
+		for unit, most := range map[string]float64{"median µs": 2, "p99 µs": 5, "gateway peak RSS MiB": 8} {
+			if ratio := quantile(pairedRatios(column(turns, unit), column(results[0], unit)), 0.5); ratio > most {
+				b.Errorf("row %d: %s is %.1f times that beside a transfer, want at most %v", row+1, unit, ratio, most)
+			}
+		}
+	}
 }
 
 func endure(b *testing.B, m misdeed) figures {
