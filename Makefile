@@ -30,18 +30,21 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 build:
 	go build -o bin/ ./cmd/...
 
-# RACE=1 turns the race detector on. It is too slow for hours of simulated time,
-# and for the tests that run the binaries, except those of streams. It leaves out
+# RACE=1 turns the race detector on. It is too slow for hours of simulated time
+# and for the tests that run the binaries. RACE=all adds those of streams, and the
+# packages whose large dependencies take minutes to compile for it. It leaves out
 # SQLite's translated C, but not its driver: a package that uses sync.Map without
 # the detector causes false reports all over the program.
 RACING := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race $(foreach c,libc sqlite/lib,-gcflags=modernc.org/$(c)=-race=false)'
 LONG_SIMULATIONS := TheAgentConnectsAfterEveryStage|StreamsFailAfterTheGracePeriod|NoNeedlessMovesOnSlowPaths|InAStorm
+EVERY_RACE := $(filter all,$(RACE))
+UNRACED := /(e2e|deploy$(if $(EVERY_RACE),,|examples/.*|cli|dashboard|publish|rig/browser|cmd/.*))$$
 test: packager
 	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
-	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) -skip '$(LONG_SIMULATIONS)' $$(go list ./... | grep -v -e '/e2e$$' -e '/deploy$$')
+	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) -skip '$(LONG_SIMULATIONS)' $$(go list ./... | grep -vE '$(UNRACED)')
 	go test $(TESTFLAGS) -run '$(LONG_SIMULATIONS)' ./agent
-	go test $(TESTFLAGS) ./e2e ./deploy
-	$(if $(RACE),$(RACING) go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor')
+	go test $(TESTFLAGS) $$(go list ./... | grep -E '$(UNRACED)')
+	$(if $(EVERY_RACE),$(RACING) go test $(TESTFLAGS) ./e2e -run 'HalfClose|NoProgramReadsEOF|RealPrograms|LeaveNoDescriptor')
 	go -C bench test $(TESTFLAGS) ./...
 
 # Rewrites the tables and charts of docs/benchmarks.md.
@@ -96,17 +99,20 @@ generate:
 	go build -o bin/ google.golang.org/protobuf/cmd/protoc-gen-go
 	PATH="$(BIN):$$PATH" go generate ./...
 
-# This proves that every platform builds, and lints the files that Linux leaves
+# This proves that PLATFORMS build, and lints the files that Linux leaves
 # out. Without optimisation it takes half the time; "make dist" is for release.
+# The edge makes system calls that differ by architecture, so it is always built.
 cross: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
 cross: $(LINTER)
 	@set -e; for platform in $(filter-out linux/amd64,$(PLATFORMS)); do \
 		echo $$platform; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags='-s -w' -o "$(BIN)/$$platform/" ./cmd/...; \
 	done
-	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for os in darwin windows; do \
+	GOARCH=arm64 go build ./internal/edge
+	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for platform in darwin/arm64 windows/amd64; do \
+		os=$${platform%/*}; \
 		ported=$$(GOOS=$$os go list -f '$(SOURCES)' ./... | grep -vxF "$$linux" | xargs dirname | sort -u); \
-		GOOS=$$os GOARCH=amd64 "$(LINTER)" run --tests=false --disable unused $$ported; \
+		GOOS=$$os GOARCH=$${platform#*/} "$(LINTER)" run --tests=false --disable unused $$ported; \
 	done
 
 # Archives, deb and rpm packages and SHA256SUMS, for each of PLATFORMS.
