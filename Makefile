@@ -32,13 +32,13 @@ build:
 
 # RACE=1 turns the race detector on. It is too slow for hours of simulated time
 # and for the tests that run the binaries. RACE=all adds those of streams, and the
-# packages whose large dependencies take minutes to compile for it. It leaves out
+# packages that take minutes to compile or to run with it. It leaves out
 # SQLite's translated C, but not its driver: a package that uses sync.Map without
 # the detector causes false reports all over the program.
 RACING := CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race $(foreach c,libc sqlite/lib,-gcflags=modernc.org/$(c)=-race=false)'
 LONG_SIMULATIONS := TheAgentConnectsAfterEveryStage|StreamsFailAfterTheGracePeriod|NoNeedlessMovesOnSlowPaths|InAStorm
 EVERY_RACE := $(filter all,$(RACE))
-UNRACED := /(e2e|deploy$(if $(EVERY_RACE),,|examples/.*|cli|dashboard|publish|rig/browser|cmd/.*))$$
+UNRACED := /(e2e|deploy$(if $(EVERY_RACE),,|examples/.*|cli|dashboard|monitor|publish|selection|rig/browser|cmd/.*))$$
 test: packager
 	@.ci/install $(PACKAGES) $(if $(RACE),gcc libc6-dev)
 	$(if $(RACE),$(RACING)) go test $(TESTFLAGS) -skip '$(LONG_SIMULATIONS)' $$(go list ./... | grep -vE '$(UNRACED)')

@@ -17,7 +17,8 @@ func machine(tb testing.TB) string {
 	_, err := fmt.Sscan(field(tb, "/proc/meminfo", "MemTotal:"), &memoryKiB)
 	must(tb, err)
 	_, model, _ := strings.Cut(field(tb, "/proc/cpuinfo", "model name"), ": ")
-	text := fmt.Sprintf("%s cores (%s), %.0f GiB, %s, Linux %s, Go %s.\nPeers: HAProxy %s, nginx %s",
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s cores (%s), %.0f GiB, %s, Linux %s, Go %s.\nPeers: HAProxy %s, nginx %s",
 		rig.Command(tb, "nproc", "--all").Output(), model, memoryKiB/(1<<20),
 		strings.Trim(field(tb, "/etc/os-release", "PRETTY_NAME="), `"`),
 		versionFrom(tb, "uname", "-r"), strings.TrimPrefix(runtime.Version(), "go"),
@@ -26,9 +27,9 @@ func machine(tb testing.TB) string {
 		{"grpc-go", "google.golang.org/grpc"}, {"yamux", "github.com/hashicorp/yamux"},
 		{"nats-server", "github.com/nats-io/nats-server/v2"}, {"nats.go", "github.com/nats-io/nats.go"},
 	} {
-		text += ", " + peer[0] + " " + field(tb, "bench/go.mod", "\t"+peer[1]+" v")
+		fmt.Fprintf(&text, ", %s %s", peer[0], field(tb, "bench/go.mod", "\t"+peer[1]+" v"))
 	}
-	return text + ".\n"
+	return text.String() + ".\n"
 }
 
 func versionFrom(tb testing.TB, program, flag string) string {

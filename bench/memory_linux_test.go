@@ -6,8 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/greeting"
 	"io"
 	"net"
 	"os"
@@ -20,6 +18,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/greeting"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/rig"
 	"github.com/holdfast/holdfast/internal/wire"
