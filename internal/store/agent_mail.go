@@ -75,6 +75,7 @@ func NewMemoryMail(ctx context.Context) (*AgentMail, error) {
 
 // Close closes the database, once it is no longer in use.
 func (a *AgentMail) Close() error {
+	a.awaitCommits()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.closed = true

@@ -73,6 +73,7 @@ type Mail struct {
 	mu         sync.Mutex
 	queue      []*change
 	committing bool
+	retired    sync.Cond // signalled when committing ends
 }
 
 // A source lends its database for the length of a call.
@@ -94,6 +95,7 @@ func (g *Gateway) Mail(ctx context.Context) *Mail {
 
 func newMail(s source, path string) *Mail {
 	m := &Mail{source: s, writer: rand.Text(), keepFates: keepFates}
+	m.retired.L = &m.mu
 	if path != "" {
 		m.disk = &disk{path: path}
 	}
@@ -166,8 +168,19 @@ func (m *Mail) next() *change {
 func (m *Mail) retire() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.committing = len(m.queue) > 0
+	if m.committing = len(m.queue) > 0; !m.committing {
+		m.retired.Broadcast()
+	}
 	return !m.committing
+}
+
+// awaitCommits waits for commitQueue, which outlives a change that was withdrawn.
+func (m *Mail) awaitCommits() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for m.committing {
+		m.retired.Wait()
+	}
 }
 
 // commitQueue runs while changes wait, and there is never a second one.
