@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/gateway"
 	"github.com/holdfast/holdfast/internal/installation"
+	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/netwatch"
 	"github.com/holdfast/holdfast/internal/pki"
@@ -37,6 +39,8 @@ type station struct {
 	process    atomic.Pointer[process]
 	restarting atomic.Bool // guards dir and token
 	dir, token string
+
+	acceptedOn atomic.Pointer[link.Link] // the link of an agent's latest incoming stream
 
 	down    history // it was restarting, or asleep beyond the grace period
 	crashed history
@@ -60,6 +64,12 @@ type process struct {
 
 	agent   *host
 	gateway *gateway.Gateway
+}
+
+// link returns an agent's link, or a new one that nobody owns if it has none.
+func (p *process) link() *link.Link {
+	view, _ := p.agent.look()
+	return cmp.Or(view.link, new(link.Link))
 }
 
 func (p *process) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {

@@ -102,9 +102,9 @@ func (s *storm) stream(from *process, agent *station, script script) (on *link.L
 	} else if err != nil {
 		return nil, err
 	}
-	view, _ := agent.now().agent.look()
-	if on = view.link; on == nil {
-		on = new(link.Link) // its agent has restarted already
+	// Another gateway's answer may come when the agent has long had a new link.
+	if on = agent.acceptedOn.Load(); from.agent != nil {
+		on = from.link()
 	}
 
 	_ = conn.SetDeadline(time.Now().Add(stuck))
@@ -142,6 +142,9 @@ func (s *storm) stream(from *process, agent *station, script script) (on *link.L
 // that it knows a false EOF from a dialler that has died.
 func (p *process) serveEcho(ln net.Listener) {
 	for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
+		if p.agent != nil {
+			p.acceptedOn.Store(p.link())
+		}
 		go func() {
 			defer conn.Close()
 			_, _ = conn.Write([]byte{byte(p.index)}) // the read fails if this does
