@@ -114,7 +114,8 @@ func TestAFailedHandshakeIsObservedWithItsSignals(t *testing.T) {
 		g := echoGate(t, tlsgate.Config{Policy: everyone(tlsgate.HeaderOptional)})
 		cfg := clientTLS()
 		cfg.Certificates = nil
-		if err := echo(tls.Client(g.dial(edge, header(customer)), cfg)); err == nil || !strings.Contains(err.Error(), "certificate required") {
+		// The client's handshake ends before it is judged, so a write may or may not fail.
+		if _, err := tls.Client(g.dial(edge, header(customer)), cfg).Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "certificate required") {
 			t.Errorf("the client got %v", err)
 		}
 		got := g.onlyOutcome()
