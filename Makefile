@@ -24,8 +24,10 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.0
 export CGO_ENABLED := 0
 # Tests and releases then share what they compile.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# The linter's findings name files in full, so checkouts cannot share its cache.
+export GOLANGCI_LINT_CACHE := $(LINT_HOME)/cache
 
-.PHONY: build test bench bench-edge soak lint linter tidy-check fuzz generate cross dist packager
+.PHONY: build test bench bench-edge soak lint lint-ports linter tidy-check fuzz generate cross dist packager
 
 build:
 	go build -o bin/ ./cmd/...
@@ -99,15 +101,17 @@ generate:
 	go build -o bin/ google.golang.org/protobuf/cmd/protoc-gen-go
 	PATH="$(BIN):$$PATH" go generate ./...
 
-# This proves that PLATFORMS build, and lints the files that Linux leaves
-# out. Without optimisation it takes half the time; "make dist" is for release.
-# The edge makes system calls that differ by architecture, so it is always built.
-cross: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
-cross: $(LINTER)
+# This proves that PLATFORMS build. Without optimisation it takes half the time;
+# "make dist" is for release.
+cross lint-ports: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
+cross:
 	@set -e; for platform in $(filter-out linux/amd64,$(PLATFORMS)); do \
 		echo $$platform; \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags='-s -w' -o "$(BIN)/$$platform/" ./cmd/...; \
 	done
+
+# Checks the code that linux/amd64 leaves out. Only the edge's differs by architecture.
+lint-ports: $(LINTER)
 	GOARCH=arm64 go build ./internal/edge
 	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for platform in darwin/arm64 windows/amd64; do \
 		os=$${platform%/*}; \
