@@ -26,15 +26,15 @@ func (c *Carrier) readLoop() error {
 			return err
 		}
 		interjected := h.Type == wire.TypeData && c.in.spot(binary.BigEndian.Uint64(f.b), f)
-		opened, err := c.receive(h.Type, f)
+		opened, rest, err := c.receive(h.Type, f)
 		if err != nil {
 			return err
 		}
 		if opened != nil {
 			c.link.cfg.Incoming(opened)
 		}
-		if h.Type == wire.TypeOpen {
-			time.Sleep(c.link.paceOpen())
+		if rest > 0 {
+			time.Sleep(rest) // which slows this peer alone
 		}
 		if interjected || opened != nil {
 			yield()
@@ -42,24 +42,15 @@ func (c *Carrier) readLoop() error {
 	}
 }
 
-// paceOpen counts an OPEN, and returns how long it is until the peer may open
-// another. A read loop that waits slows that peer alone.
-func (l *Link) paceOpen() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.opens.Spend(now)
-	return l.opens.Next().Sub(now)
-}
-
-// receive acts on one frame, and returns the stream that it opened, if any.
-func (c *Carrier) receive(t wire.Type, f *frame) (opened *Stream, err error) {
+// receive acts on one frame. For an OPEN it returns the new stream, unless that
+// was refused, and how long it is until the peer may open another.
+func (c *Carrier) receive(t wire.Type, f *frame) (opened *Stream, rest time.Duration, err error) {
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer f.release()
 	if c.err != nil {
-		return nil, c.err
+		return nil, 0, c.err
 	}
 	c.midFrame = false
 	switch {
@@ -71,8 +62,13 @@ func (c *Carrier) receive(t wire.Type, f *frame) (opened *Stream, err error) {
 	default:
 		err = c.onCarrierFrame(t, f.b)
 	}
+	if t == wire.TypeOpen && l.cfg.OpenGap > 0 {
+		now := time.Now()
+		l.opens.Spend(now)
+		rest = l.opens.Next().Sub(now)
+	}
 	c.watch()
-	return opened, err
+	return opened, rest, err
 }
 
 func (c *Carrier) count(size int) {
