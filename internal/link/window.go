@@ -5,9 +5,14 @@ import (
 	"time"
 )
 
-// minTurn stands in for the round trip on paths so short that scheduling, not
-// distance, decides how long credit takes to come back.
-const minTurn = 500 * time.Microsecond
+const (
+	// minTurn stands in for the round trip on paths so short that scheduling, not
+	// distance, decides how long credit takes to come back.
+	minTurn = 500 * time.Microsecond
+	// maxGuess bounds a round trip that is inferred from turns. Slower ones are the
+	// pace of an application, whose window would take growth that it cannot use.
+	maxGuess = 250 * time.Millisecond
+)
 
 // A window is the receiving half of a stream's flow control. At all times
 // size = allowed + what is buffered + consumed.
@@ -22,6 +27,7 @@ type window struct {
 	turnStart time.Time
 	turnBytes int
 	quickest  time.Duration // turn on this carrier, since the size was last base
+	shrank    bool          // this turn may need no new credit, and so no round trip
 
 	seen   int // the link's count of arrived bytes, after this stream's last
 	others int // bytes that arrived for other streams in this turn
@@ -54,15 +60,17 @@ func (w *window) wantedChange(now time.Time, rtt time.Duration) int {
 	}
 	turn, conversation := now.Sub(w.turnStart), w.others > 0 && w.others < w.size/8
 	w.turnStart, w.turnBytes, w.others = now, 0, 0
-	if w.size == w.base || turn < w.quickest {
+	if w.size == w.base || turn < w.quickest && !w.shrank {
 		w.quickest = turn
 	}
 	// A link without pings has no better measure of its round trip.
-	change := w.changeForSpeed(turn, cmp.Or(rtt, 3*w.quickest/4))
+	change := w.changeForSpeed(turn, cmp.Or(rtt, min(3*w.quickest/4, maxGuess)))
 	if conversation {
 		change = min(change, w.changeForConversation(turn))
 	}
-	return min(max(change, -w.grown()), maxWindow-w.size)
+	change = min(max(change, -w.grown()), maxWindow-w.size)
+	w.shrank = change < 0
+	return change
 }
 
 // changeForSpeed doubles a window that turns over within two round trips, since
