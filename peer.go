@@ -10,29 +10,29 @@ import (
 type Peer struct {
 	// Agent and Tenant come from the agent's pinned key. They are the only
 	// fields that prove an identity, and are empty outside a gateway.
-	Agent  string
-	Tenant string
+	Agent  string `json:"agent"`
+	Tenant string `json:"tenant"`
 
 	// Claimed is the client's address according to an edge's PROXY header. It
 	// is the zero value if there was no header.
-	Claimed netip.AddrPort
+	Claimed netip.AddrPort `json:"claimed"`
 	// Measured is the socket's own peer: an edge, unless the client came
 	// directly.
-	Measured netip.AddrPort
+	Measured netip.AddrPort `json:"measured"`
 	// Local says that the header marked the connection as the edge's own, such
 	// as a health check. It is a claim too, and comes without an address.
-	Local bool
+	Local bool `json:"local"`
 
 	// SNI is the server name that the client asked for, and ALPN the protocol
 	// that was agreed.
-	SNI  string
-	ALPN string
+	SNI  string `json:"sni"`
+	ALPN string `json:"alpn"`
 	// JA3 and JA4 are fingerprints of the ClientHello. The client controls
 	// them, so they are hints.
-	JA3 string
-	JA4 string
+	JA3 string `json:"ja3"`
+	JA4 string `json:"ja4"`
 	// Handshake is how long the TLS handshake took.
-	Handshake time.Duration
+	Handshake time.Duration `json:"handshake_ns"`
 }
 
 // Addr returns an address from which [PeerOf] recovers p, as for a test's fake

@@ -60,7 +60,7 @@ type Signals struct {
 
 // A RankedEdge is one address of the public name.
 type RankedEdge struct {
-	Addr netip.AddrPort `json:"addr"`
+	Addr netip.AddrPort `json:"address"`
 	// Handshake is the time of a TLS handshake through the edge, or zero if it
 	// did not answer or has not been measured.
 	Handshake time.Duration `json:"handshake_ns"`

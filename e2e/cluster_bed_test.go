@@ -177,7 +177,7 @@ func (c *cluster) entrance() *clusterGateway {
 func (c *cluster) publisher() *clusterGateway {
 	c.t.Helper()
 	type member struct {
-		Address string `json:"peer_address"`
+		Address string `json:"address"`
 		Leads   bool
 	}
 	return c.find("a gateway to have the lease", func(g *clusterGateway) bool {

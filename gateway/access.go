@@ -26,17 +26,17 @@ const (
 )
 
 type accessLine struct {
-	Time        time.Time      `json:"time"`
-	Claimed     netip.AddrPort `json:"claimed"`
-	Measured    netip.AddrPort `json:"measured"`
-	SNI         string         `json:"sni"`
-	ALPN        string         `json:"alpn"`
-	JA3         string         `json:"ja3"`
-	JA4         string         `json:"ja4"`
-	HandshakeMS float64        `json:"handshake_ms"`
-	Agent       string         `json:"agent,omitempty"`
-	Outcome     string         `json:"outcome"`
-	Error       string         `json:"error,omitempty"`
+	Time      time.Time      `json:"time"`
+	Claimed   netip.AddrPort `json:"claimed"`
+	Measured  netip.AddrPort `json:"measured"`
+	SNI       string         `json:"sni"`
+	ALPN      string         `json:"alpn"`
+	JA3       string         `json:"ja3"`
+	JA4       string         `json:"ja4"`
+	Handshake time.Duration  `json:"handshake_ns"`
+	Agent     string         `json:"agent,omitempty"`
+	Outcome   string         `json:"outcome"`
+	Error     string         `json:"error,omitempty"`
 }
 
 // An accessLog writes in a goroutine of its own. A nil one is switched off.
@@ -121,8 +121,7 @@ func (g *Gateway) record(peer holdfast.Peer, outcome string, err error) {
 	line := &accessLine{
 		Time: time.Now(), Claimed: peer.Claimed, Measured: peer.Measured,
 		SNI: peer.SNI, ALPN: peer.ALPN, JA3: peer.JA3, JA4: peer.JA4,
-		HandshakeMS: float64(peer.Handshake.Microseconds()) / 1000,
-		Agent:       peer.Agent, Outcome: outcome,
+		Handshake: peer.Handshake, Agent: peer.Agent, Outcome: outcome,
 	}
 	if err != nil {
 		line.Error = err.Error()

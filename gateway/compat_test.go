@@ -83,7 +83,7 @@ func witnessSays[M witness.Request | witness.Reply](t *testing.T, name string, w
 func TestWitnessesOfEveryVersionAreUnderstood(t *testing.T) {
 	east, west := netip.MustParseAddrPort("192.0.2.1:443"), netip.MustParseAddrPort("[2001:db8::2]:443")
 	witnessSays(t, "report", witness.Request{Report: &witness.Report{
-		Listen: east, Software: "v1.0.0", Pin: pin.Pin{0xff}, Age: time.Second,
+		Listen: east, Version: "v1.0.0", Pin: pin.Pin{0xff}, Age: time.Second,
 		Self: witness.Result{Addr: east, Connect: time.Millisecond, Handshake: 2 * time.Millisecond},
 		Mesh: []witness.Result{{Addr: west, Failure: "timed out"}},
 		Load: witness.Load{Connections: 3, BytesPerSecond: 1.5, CPU: 0.25, MemoryUsed: 4, MemoryTotal: 5},

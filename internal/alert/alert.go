@@ -32,7 +32,7 @@ type Alert struct {
 	Subject   string `json:"subject"`
 	State     string `json:"state"`
 	Recovered bool   `json:"recovered"`
-	Reason    string `json:"reason"`
+	Detail    string `json:"detail"`
 	Advice    string `json:"advice,omitempty"`
 }
 
@@ -47,8 +47,8 @@ func (a Alert) Title() string {
 // Text is the whole alert for people.
 func (a Alert) Text() string {
 	text := a.Title() + "\n"
-	if a.Reason != "" {
-		text += "\nReason: " + a.Reason + "\n"
+	if a.Detail != "" {
+		text += "\nReason: " + a.Detail + "\n"
 	}
 	if a.Advice != "" {
 		text += "Advice: " + a.Advice + "\n"
@@ -137,7 +137,7 @@ func (s *sender) sendDue(ctx context.Context, snapshot *monitor.Snapshot) error 
 	for _, subject := range slices.Sorted(maps.Keys(s.pending)) {
 		// Votes come in over one round, so a state that lasts no longer is a step
 		// on the way to another.
-		if a := s.pending[subject]; snapshot.At.Sub(a.At) > snapshot.Round.Duration() {
+		if a := s.pending[subject]; snapshot.At.Sub(a.At) > snapshot.Round {
 			if err := s.send(ctx, a); err != nil {
 				return err
 			}

@@ -56,7 +56,7 @@ func (s *stage) snapshot() (*monitor.Snapshot, <-chan struct{}) {
 	defer s.mu.Unlock()
 	changed := make(chan struct{})
 	time.AfterFunc(time.Second, func() { close(changed) })
-	return &monitor.Snapshot{At: time.Now(), Ready: true, Settling: s.settling, Round: 15_000,
+	return &monitor.Snapshot{At: time.Now(), Ready: true, Settling: s.settling, Round: 15 * time.Second,
 		Edges: []monitor.Edge{s.edge}, Routes: []monitor.Route{s.route}}, changed
 }
 

@@ -22,11 +22,14 @@ type webhookChannel struct{ hook *webhook.Webhook }
 
 func (webhookChannel) String() string { return "webhook" }
 
+// Posted is what a webhook is sent.
+type Posted struct {
+	Alert
+	Text string `json:"text"` // what chat services show
+}
+
 func (c webhookChannel) Send(ctx context.Context, a Alert) error {
-	body, err := json.Marshal(struct {
-		Alert
-		Text string `json:"text"` // what chat services show
-	}{a, a.Text()})
+	body, err := json.Marshal(Posted{a, a.Text()})
 	if err != nil {
 		return err
 	}

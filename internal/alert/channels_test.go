@@ -25,7 +25,7 @@ import (
 
 var blocked = Alert{
 	ID: "ID1", At: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Subject: "edge a", State: "unreachable",
-	Reason: "presumed blocked", Advice: "give it a new IP address",
+	Detail: "presumed blocked", Advice: "give it a new IP address",
 }
 
 func TestMailReachesARealServer(t *testing.T) {

@@ -31,7 +31,7 @@ func conditions(s *monitor.Snapshot) map[string]Alert {
 	for _, e := range s.Edges {
 		// An edge that is still being set up, or has no reporter, is no news.
 		trouble := len(e.Proven) > 0 && (e.State.Bad() || e.State == verdict.Disputed || e.State == verdict.NoData && e.Report != nil)
-		a := Alert{Subject: "edge " + e.Name, State: string(e.State), Recovered: !trouble, Reason: e.Detail}
+		a := Alert{Subject: "edge " + e.Name, State: string(e.State), Recovered: !trouble, Detail: e.Detail}
 		if trouble {
 			a.Advice = e.Advice
 		}
@@ -39,17 +39,17 @@ func conditions(s *monitor.Snapshot) map[string]Alert {
 	}
 	for _, r := range s.Routes {
 		if subject := "route " + r.Name; r.Warning != "" {
-			add(Alert{Subject: subject, State: "without a good edge", Reason: r.Warning, Advice: "repair an edge, or add one"})
+			add(Alert{Subject: subject, State: "without a good edge", Detail: r.Warning, Advice: "repair an edge, or add one"})
 		} else {
 			add(Alert{Subject: subject, State: "served", Recovered: true})
 		}
 		switch subject := "DNS for " + r.Name; {
 		case r.Publication != nil && r.Publication.Failure != "":
-			add(Alert{Subject: subject, State: "failing", Reason: r.Publication.Failure, Advice: r.Advice})
+			add(Alert{Subject: subject, State: "failing", Detail: r.Publication.Failure, Advice: r.Advice})
 		case r.Publication == nil && (r.DNS == nil || r.DNS.Failure != ""):
 			add(Alert{Subject: subject})
 		case r.Advice != "" && (r.Publication == nil || r.Publication.DryRun):
-			add(Alert{Subject: subject, State: "out of date", Reason: "its records differ from the rotation", Advice: r.Advice})
+			add(Alert{Subject: subject, State: "out of date", Detail: "its records differ from the rotation", Advice: r.Advice})
 		default:
 			add(Alert{Subject: subject, State: "up to date", Recovered: true})
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/control"
@@ -62,11 +63,11 @@ func (c *edgesCheckCmd) print(env *shell.Env, traces []monitor.Trace) error {
 	return shell.PrintTable(env, rows)
 }
 
-func stageTime(ms monitor.Milliseconds) string {
-	if ms == 0 {
+func stageTime(d time.Duration) string {
+	if d == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.1f ms", ms)
+	return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
 }
 
 func checkAdvice(edge store.Edge, t monitor.Trace) string {

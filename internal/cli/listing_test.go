@@ -28,11 +28,11 @@ func TestTheCommandLineKeepsToItsListing(t *testing.T) {
 	listing.Check(t, "testdata/commands.txt", lines)
 }
 
-// The keys of the public packages' types are in the listing of the API, those of
-// the admin API in openapi.yaml, and agentcmd lists its own.
+// Packages gateway and agentcmd list their own.
 func TestTheJSONKeepsToItsListing(t *testing.T) {
 	listing.Check(t, "testdata/json.txt", slices.Concat(
-		listing.JSON[alert.Alert]("an alert"),
+		listing.JSON[alert.Posted]("an alert"),
+		listing.JSON[[]gateway.AgentStatus]("agents list"),
 		listing.JSON[[]store.Event]("audit"),
 		listing.JSON[[]installation.CA]("ca list"),
 		listing.JSON[[]monitor.Trace]("edges check"),

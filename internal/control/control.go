@@ -64,8 +64,8 @@ type envelope[T any] struct {
 
 type failure struct {
 	Reason     holdfast.Reason `json:"reason"`
-	Text       string          `json:"text"`
-	RetryAfter time.Duration   `json:"retry_after"`
+	Detail     string          `json:"detail"`
+	RetryAfter time.Duration   `json:"retry_after_ns"`
 }
 
 // Send writes one value to a call.
@@ -102,7 +102,7 @@ func Receive[T any](r io.Reader) (T, error) {
 		return e.Value, fmt.Errorf("malformed control value: %w", err)
 	}
 	if f := e.Failure; f != nil {
-		return e.Value, &holdfast.Error{Reason: f.Reason, Detail: f.Text, RetryAfter: f.RetryAfter}
+		return e.Value, &holdfast.Error{Reason: f.Reason, Detail: f.Detail, RetryAfter: f.RetryAfter}
 	}
 	return e.Value, nil
 }

@@ -59,7 +59,7 @@ func HandleStream[Req any](s *Server, op Op, f func(context.Context, Req, *link.
 			err = f(call.Context(), req, call)
 		}
 		if err != nil {
-			reply := failure{Text: err.Error()}
+			reply := failure{Detail: err.Error()}
 			if e, ok := errors.AsType[*holdfast.Error](err); ok {
 				reply.Reason, reply.RetryAfter = e.Reason, e.RetryAfter
 			}

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -18,10 +17,10 @@ type chart struct {
 	Line, Area, Gaps string
 
 	// Latest is the last probe's time, unless that Failed.
-	Latest monitor.Milliseconds
+	Latest time.Duration
 	Failed bool
 	// Top is the time at the top edge. The bottom is zero.
-	Top              monitor.Milliseconds
+	Top              time.Duration
 	Span             time.Duration
 	Probes, Failures int
 }
@@ -29,13 +28,13 @@ type chart struct {
 const chartSize = 100
 
 // A timing is one stage of a probe, if that finished.
-type timing func(monitor.Sample) (ms monitor.Milliseconds, finished bool)
+type timing func(monitor.Sample) (took time.Duration, finished bool)
 
-func connectTime(s monitor.Sample) (monitor.Milliseconds, bool) {
+func connectTime(s monitor.Sample) (time.Duration, bool) {
 	return s.Connect, s.Failure == "" || s.Connect > 0
 }
 
-func handshakeTime(s monitor.Sample) (monitor.Milliseconds, bool) {
+func handshakeTime(s monitor.Sample) (time.Duration, bool) {
 	return s.Handshake, s.Failure == ""
 }
 
@@ -45,9 +44,9 @@ func draw(title string, history []monitor.Sample, stage timing) chart {
 		return c
 	}
 	for _, s := range history {
-		ms, finished := stage(s)
-		if c.Latest, c.Failed = ms, !finished; finished {
-			c.Top = max(c.Top, ms)
+		took, finished := stage(s)
+		if c.Latest, c.Failed = took, !finished; finished {
+			c.Top = max(c.Top, took)
 		} else {
 			c.Failures++
 		}
@@ -57,8 +56,8 @@ func draw(title string, history []monitor.Sample, stage timing) chart {
 	var line, area, gaps strings.Builder
 	x := func(column float64) float64 { return column * chartSize / float64(len(history)) }
 	y := func(i int) float64 {
-		ms, _ := stage(history[i])
-		return chartSize * float64(1-ms/c.Top)
+		took, _ := stage(history[i])
+		return chartSize * (1 - float64(took)/float64(c.Top))
 	}
 	finished := func(i int) bool {
 		_, ok := stage(history[i])
@@ -85,12 +84,15 @@ func draw(title string, history []monitor.Sample, stage timing) chart {
 	return c
 }
 
-// roundUp returns the first of 1, 2, 5, 10, 20… that is above ms, so that the
+// roundUp returns the first of 1, 2, 5, 10, 20… ms that is above d, so that the
 // scale holds still while the times wobble.
-func roundUp(ms monitor.Milliseconds) monitor.Milliseconds {
-	power := monitor.Milliseconds(math.Pow10(int(math.Log10(max(1, float64(ms))))))
-	for _, step := range []monitor.Milliseconds{1, 2, 5} {
-		if step*power > ms {
+func roundUp(d time.Duration) time.Duration {
+	power := time.Millisecond
+	for power <= d/10 {
+		power *= 10
+	}
+	for _, step := range []time.Duration{1, 2, 5} {
+		if step*power > d {
 			return step * power
 		}
 	}

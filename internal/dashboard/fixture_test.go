@@ -173,7 +173,7 @@ func troubledSnapshot() *monitor.Snapshot {
 		{State: verdict.Down, Detail: "it cannot reach the gateway through its own listener: connection refused"},
 		{State: verdict.Unreachable, Detail: "presumed blocked: ams-1, acting as a verifier, cannot reach it", Advice: "if sin-1 is running, give it a new IP address"},
 	}
-	s := &monitor.Snapshot{At: time.Now(), Ready: true, Interval: 10_000, Round: 15_000}
+	s := &monitor.Snapshot{At: time.Now(), Ready: true, Interval: 10 * time.Second, Round: 15 * time.Second}
 	r := monitor.Route{Name: route, Advice: "in the DNS records of " + route + ", remove A 203.0.113.16"}
 	for i, name := range names {
 		agents := []int{4981, 3400, 612, 7, 0, 0}[i]
@@ -193,7 +193,7 @@ func troubledSnapshot() *monitor.Snapshot {
 			},
 		}
 		s.Edges = append(s.Edges, e)
-		r.Members = append(r.Members, monitor.Member{Edge: name, Addresses: e.Sources, InRotation: e.InRotation, Why: string(e.State)})
+		r.Members = append(r.Members, monitor.Member{Edge: name, Addresses: e.Sources, InRotation: e.InRotation, Detail: string(e.State)})
 		if e.InRotation {
 			r.Rotation = append(r.Rotation, e.Sources...)
 		}
@@ -231,8 +231,8 @@ func historyOf(edge, failures int) []monitor.Sample {
 	random := rand.New(rand.NewPCG(1, uint64(edge)))
 	history := make([]monitor.Sample, 90)
 	for i := range history {
-		ms := func() monitor.Milliseconds {
-			return monitor.Milliseconds(float64(6+edge*edge*6) * (1 + random.ExpFloat64()/12))
+		ms := func() time.Duration {
+			return time.Duration(float64(6+edge*edge*6) * float64(time.Millisecond) * (1 + random.ExpFloat64()/12))
 		}
 		history[i] = monitor.Sample{At: ago(time.Duration(90-i) * 10 * time.Second), Addr: edgeAddress(edge)}
 		if i >= len(history)-failures {

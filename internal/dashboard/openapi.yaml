@@ -323,13 +323,13 @@ components:
 
     Snapshot:
       type: object
-      required: [time, ready, settling, interval_ms, round_ms, edges, routes, witnesses]
+      required: [time, ready, settling, interval_ns, round_ns, edges, routes, witnesses]
       properties:
         time: {$ref: "#/components/schemas/Time"}
         ready: {type: boolean, description: The gateway has probed every edge once. Publish nothing before then.}
         settling: {type: boolean, description: "The gateway has lately started or been cut off, and not all witnesses have been heard."}
-        interval_ms: {type: number, description: The time between probes.}
-        round_ms: {type: number, description: The longest that every witness takes to probe and report once.}
+        interval_ns: {type: integer, format: int64, description: The time between probes.}
+        round_ns: {type: integer, format: int64, description: The longest that every witness takes to probe and report once.}
         edges: {type: array, items: {$ref: "#/components/schemas/Edge"}}
         routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
         witnesses: {type: array, items: {$ref: "#/components/schemas/Witness"}}
@@ -393,13 +393,13 @@ components:
     Probe:
       type: object
       description: A stage that did not finish has the time 0.
-      required: [time, addr, connect_ms, handshake_ms]
+      required: [time, address, connect_ns, handshake_ns]
       properties: &probe
         time: {$ref: "#/components/schemas/Time"}
-        addr: {type: string}
-        connect_ms: {type: number, description: To the edge.}
-        handshake_ms: {type: number, description: Through it to the gateway.}
-        failure: {type: string}
+        address: {type: string}
+        connect_ns: {type: integer, format: int64, description: To the edge.}
+        handshake_ns: {type: integer, format: int64, description: Through it to the gateway.}
+        error: {type: string}
 
     Witness:
       type: object
@@ -413,7 +413,7 @@ components:
           description: Its latest probe of each edge, by name. Its own name stands for its self-report.
           additionalProperties:
             type: object
-            required: [time, addr, connect_ms, handshake_ms, failures, stale]
+            required: [time, address, connect_ns, handshake_ns, failures, stale]
             properties:
               <<: *probe
               failures: {type: integer, description: Failures in a row. Three make a vote.}
@@ -434,12 +434,12 @@ components:
           type: array
           items:
             type: object
-            required: [edge, addresses, in_rotation, why]
+            required: [edge, addresses, in_rotation, detail]
             properties:
               edge: {type: string}
               addresses: {$ref: "#/components/schemas/IPs"}
               in_rotation: {type: boolean}
-              why: {type: string}
+              detail: {type: string}
         dns:
           type: object
           description: What the gateway's resolver last said. Missing addresses are only in the rotation, and extra ones only in DNS.
@@ -449,7 +449,7 @@ components:
             addresses: {$ref: "#/components/schemas/IPs"}
             missing: {$ref: "#/components/schemas/IPs"}
             extra: {$ref: "#/components/schemas/IPs"}
-            failure: {type: string}
+            error: {type: string}
         publication:
           type: object
           description: The DNS provider's records, if there is one. Damped addresses wait because they have flapped.
@@ -460,7 +460,7 @@ components:
             time: {$ref: "#/components/schemas/Time"}
             addresses: {$ref: "#/components/schemas/IPs"}
             damped: {$ref: "#/components/schemas/IPs"}
-            failure: {type: string}
+            error: {type: string}
 
     Agent:
       type: object

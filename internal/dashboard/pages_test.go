@@ -37,18 +37,19 @@ func TestPagesWithLittleToShowSayWhy(t *testing.T) {
 }
 
 func TestAChartBreaksWhereItsStageFailed(t *testing.T) {
+	const ms = time.Millisecond
 	history := []monitor.Sample{
-		{Connect: 1, Handshake: 5},
-		{Connect: 1, Handshake: 15},
-		{Connect: 1, Failure: "handshake: timed out"},
-		{Connect: 1, Handshake: 10, At: time.Time{}.Add(time.Minute)},
+		{Connect: ms, Handshake: 5 * ms},
+		{Connect: ms, Handshake: 15 * ms},
+		{Connect: ms, Failure: "handshake: timed out"},
+		{Connect: ms, Handshake: 10 * ms, At: time.Time{}.Add(time.Minute)},
 	}
 	want := chart{
 		Line: "M0.0 75.0L12.5 75.0L37.5 25.0H50.0" + "M75.0 50.0L87.5 50.0H100.0",
 		Area: "M0.0 75.0L12.5 75.0L37.5 25.0H50.0V100H0.0Z" + "M75.0 50.0L87.5 50.0H100.0V100H75.0Z",
 		Gaps: "M50.0 0H75.0V100H50.0Z",
 
-		Latest: 10, Top: 20, Span: time.Minute, Probes: 4, Failures: 1,
+		Latest: 10 * ms, Top: 20 * ms, Span: time.Minute, Probes: 4, Failures: 1,
 	}
 	if got := draw("", history, handshakeTime); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

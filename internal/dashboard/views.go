@@ -3,6 +3,7 @@ package dashboard
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/verdict"
@@ -77,7 +78,7 @@ func cellOf(w monitor.Witness, edge string) cell {
 }
 
 // Total is the time that the whole probe took.
-func (c cell) Total() monitor.Milliseconds { return c.Connect + c.Handshake }
+func (c cell) Total() time.Duration { return c.Connect + c.Handshake }
 
 func (v visit) row(e monitor.Edge) edgeRow {
 	return edgeRow{

@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/monitor"
 	"github.com/holdfast/holdfast/internal/verdict"
 	"github.com/holdfast/holdfast/internal/version"
 )
@@ -28,7 +27,6 @@ var words = template.FuncMap{
 	"number64": humanize.Comma,
 	"percent":  func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
 	"rate":     func(perSecond float64) string { return humanize.IBytes(uint64(max(0, perSecond))) + "/s" },
-	"rtt":      func(d time.Duration) string { return millis(monitor.Milliseconds(d.Seconds() * 1000)) },
 	"since":    time.Since,
 	"span":     span,
 	"until":    time.Until,
@@ -60,11 +58,12 @@ func label(state string) string {
 	return strings.ToUpper(state[:1]) + strings.ReplaceAll(state[1:], "_", " ")
 }
 
-func millis(ms monitor.Milliseconds) string {
+func millis(d time.Duration) string {
+	ms := float64(d) / float64(time.Millisecond)
 	switch {
 	case ms >= 1000:
-		return humanize.FtoaWithDigits(float64(ms)/1000, 1) + " s"
-	case ms >= 10 || ms == monitor.Milliseconds(int(ms)):
+		return humanize.FtoaWithDigits(d.Seconds(), 1) + " s"
+	case ms >= 10 || d%time.Millisecond == 0:
 		return fmt.Sprintf("%.0f ms", ms)
 	case ms >= 1:
 		return fmt.Sprintf("%.1f ms", ms)

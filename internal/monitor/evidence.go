@@ -89,7 +89,7 @@ func (m *Monitor) lagsBehind(e *edge, r witness.Result, now time.Time) bool {
 func sampleOf(r witness.Result, now time.Time) Sample {
 	return Sample{
 		At: now, Addr: r.Addr,
-		Connect: millis(max(r.Connect, 0)), Handshake: millis(max(r.Handshake, 0)),
+		Connect: max(r.Connect, 0), Handshake: max(r.Handshake, 0),
 		Failure: wire.Text(r.Failure, witness.MaxFailure),
 	}
 }

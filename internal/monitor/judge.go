@@ -27,7 +27,7 @@ func (m *Monitor) judge() *Snapshot {
 func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 	s := &Snapshot{
 		At: now, Ready: m.ready, Settling: m.settling(now),
-		Interval: millis(m.pace.interval), Round: millis(m.pace.rounds(1)),
+		Interval: m.pace.interval, Round: m.pace.rounds(1),
 		Edges:     make([]Edge, len(m.edges)),
 		Witnesses: []Witness{{Name: verdict.Gateway, Site: m.cfg.Site}},
 	}

@@ -54,7 +54,7 @@ func TestSnapshotHasTimingsLoadAndTheMatrix(t *testing.T) {
 		w.cut("a", "b", true)
 		time.Sleep(historyLength * DefaultInterval)
 		s, a := w.now(), w.get("a")
-		if len(a.History) != historyLength || a.History[0].Handshake != 20 || a.Report.Connections != 7 || a.Report.Stale {
+		if len(a.History) != historyLength || a.History[0].Handshake != 20*time.Millisecond || a.Report.Connections != 7 || a.Report.Stale {
 			t.Errorf("%d samples, from %+v; report %+v", len(a.History), a.History[0], a.Report)
 		}
 		if row := s.Witnesses[1]; row.Name != "a" || row.Sees["a"].Failure != "" || row.Sees["b"].Failure != "connect: timed out" || row.Sees["b"].Failures != verdict.VoteRun {
@@ -220,7 +220,7 @@ func TestNothingIsPublishedBeforeAProbeSucceeds(t *testing.T) {
 		w.startWitness("b", ip("b"))
 		w.within(2*time.Second, "healthy healthy")
 		w.stays(time.Minute, "healthy healthy")
-		if r := w.now().Routes[0]; len(r.Rotation) != 2 || !strings.Contains(r.Members[1].Why, "192.0.2.100") {
+		if r := w.now().Routes[0]; len(r.Rotation) != 2 || !strings.Contains(r.Members[1].Detail, "192.0.2.100") {
 			t.Errorf("with an address that has never worked: %+v", r)
 		}
 

@@ -150,7 +150,7 @@ func (m *Monitor) accept(source netip.Addr, report *witness.Report, began time.T
 			}
 		}
 	}
-	from.report = Report{At: now, Version: wire.Text(report.Software, maxVersion), Load: report.Load}
+	from.report = Report{At: now, Version: wire.Text(report.Version, maxVersion), Load: report.Load}
 	reply.Assignment.ServerName, reply.Assignment.Targets = from.Routes[0], m.targets(from)
 	return reply, true
 }

@@ -47,14 +47,14 @@ func rotate(name string, edges []*Edge) Route {
 	chosen, warning := verdict.Rotation(proven)
 	r := Route{Name: name, Warning: warning, Rotation: []netip.Addr{}}
 	for _, e := range edges {
-		member := Member{Edge: e.Name, Addresses: hosts(e.Addresses), InRotation: slices.Contains(chosen, e.Name), Why: string(e.State)}
+		member := Member{Edge: e.Name, Addresses: hosts(e.Addresses), InRotation: slices.Contains(chosen, e.Name), Detail: string(e.State)}
 		switch unproven := Minus(member.Addresses, hosts(e.Proven)); {
 		case len(e.Proven) == 0:
-			member.Why = "no probe through it has succeeded yet"
+			member.Detail = "no probe through it has succeeded yet"
 		case member.InRotation && warning != "":
-			member.Why += ", but no edge is better"
+			member.Detail += ", but no edge is better"
 		case member.InRotation && len(unproven) > 0:
-			member.Why += fmt.Sprintf("; no probe through %v has succeeded yet", unproven[0])
+			member.Detail += fmt.Sprintf("; no probe through %v has succeeded yet", unproven[0])
 		}
 		if member.InRotation {
 			e.InRotation = true

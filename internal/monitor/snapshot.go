@@ -20,26 +20,16 @@ type Snapshot struct {
 	Ready bool `json:"ready"`
 	// Settling says that the gateway has lately started or been cut off, and that
 	// witnesses have not all had time to be heard.
-	Settling bool         `json:"settling"`
-	Interval Milliseconds `json:"interval_ms"`
+	Settling bool          `json:"settling"`
+	Interval time.Duration `json:"interval_ns"`
 	// Round is the longest that every witness takes to probe and report once.
-	Round Milliseconds `json:"round_ms"`
+	Round time.Duration `json:"round_ns"`
 
 	Edges  []Edge  `json:"edges"`  // by name
 	Routes []Route `json:"routes"` // by name
 	// Witnesses are the rows of the who-sees-whom matrix, whose columns are
 	// Edges: the gateway, then each edge.
 	Witnesses []Witness `json:"witnesses"`
-}
-
-// Milliseconds is a duration for charts and JSON.
-type Milliseconds float64
-
-func millis(d time.Duration) Milliseconds { return Milliseconds(d.Microseconds()) / 1000 }
-
-// Duration converts ms back.
-func (ms Milliseconds) Duration() time.Duration {
-	return time.Duration(float64(ms) * float64(time.Millisecond))
 }
 
 // Edge is a registered edge with its verdict and its figures.
@@ -64,10 +54,10 @@ type Edge struct {
 // A Sample is one probe. A stage that did not finish has no time.
 type Sample struct {
 	At        time.Time      `json:"time"`
-	Addr      netip.AddrPort `json:"addr"`
-	Connect   Milliseconds   `json:"connect_ms"`   // to the edge
-	Handshake Milliseconds   `json:"handshake_ms"` // through it, to the gateway
-	Failure   string         `json:"failure,omitempty"`
+	Addr      netip.AddrPort `json:"address"`
+	Connect   time.Duration  `json:"connect_ns"`   // to the edge
+	Handshake time.Duration  `json:"handshake_ns"` // through it, to the gateway
+	Failure   string         `json:"error,omitempty"`
 }
 
 // Report is an edge's latest word about itself.
@@ -131,7 +121,7 @@ type Member struct {
 	Edge       string       `json:"edge"`
 	Addresses  []netip.Addr `json:"addresses"`
 	InRotation bool         `json:"in_rotation"`
-	Why        string       `json:"why"`
+	Detail     string       `json:"detail"`
 }
 
 // A Lookup is what the system resolver last said of a route, and how that drifts
@@ -139,7 +129,7 @@ type Member struct {
 type Lookup struct {
 	At        time.Time    `json:"time"`
 	Addresses []netip.Addr `json:"addresses"`
-	Failure   string       `json:"failure,omitempty"`
+	Failure   string       `json:"error,omitempty"`
 	Missing   []netip.Addr `json:"missing,omitempty"` // in the rotation only
 	Extra     []netip.Addr `json:"extra,omitempty"`   // in DNS only
 }
@@ -154,7 +144,7 @@ type Publication struct {
 	// Damped addresses are in the rotation, but wait because they have flapped.
 	Damped []netip.Addr `json:"damped,omitempty"`
 	// Failure is set while the provider cannot be brought up to date.
-	Failure string `json:"failure,omitempty"`
+	Failure string `json:"error,omitempty"`
 }
 
 // Edge returns the edge of that name.

@@ -101,7 +101,7 @@ func Run(ctx context.Context, cfg Config) {
 			if routes[latest.Name] == nil {
 				routes[latest.Name] = &route{
 					Name:   Name{latest.Name, zone},
-					damper: newDamper(s.Interval.Duration()),
+					damper: newDamper(s.Interval),
 					status: monitor.Publication{Provider: cfg.Provider.String(), DryRun: cfg.DryRun},
 				}
 			}

@@ -48,7 +48,7 @@ func (s *stage) Snapshot() (*monitor.Snapshot, <-chan struct{}) {
 	time.AfterFunc(time.Second, func() { close(changed) })
 	route := monitor.Route{Name: host, Rotation: s.rotation, Members: []monitor.Member{{Addresses: s.members}}}
 	elsewhere := monitor.Route{Name: "gw.notexample.test", Rotation: addrs("200")}
-	return &monitor.Snapshot{Ready: s.ready, Interval: 10_000, Routes: []monitor.Route{route, elsewhere}}, changed
+	return &monitor.Snapshot{Ready: s.ready, Interval: 10 * time.Second, Routes: []monitor.Route{route, elsewhere}}, changed
 }
 
 func (s *stage) NotePublication(_ string, p monitor.Publication) { s.do(func() { s.status = p }) }

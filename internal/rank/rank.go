@@ -41,7 +41,7 @@ func Expired(measured, now time.Time) bool {
 
 // An Edge is one line of a [Ranking].
 type Edge struct {
-	Addr      netip.AddrPort `json:"addr"`
+	Addr      netip.AddrPort `json:"address"`
 	Handshake time.Duration  `json:"handshake_ns"` // 0 if it did not answer
 }
 

@@ -16,9 +16,9 @@ const savedState = `{
   "edge": "203.0.113.2:443",
   "candidates": ["203.0.113.3:443", "203.0.113.2:443", "203.0.113.1:443"],
   "ranking": [
-    {"addr": "203.0.113.1:443", "handshake_ns": 5000000},
-    {"addr": "203.0.113.2:443", "handshake_ns": 40000000},
-    {"addr": "203.0.113.3:443", "handshake_ns": 120000000}
+    {"address": "203.0.113.1:443", "handshake_ns": 5000000},
+    {"address": "203.0.113.2:443", "handshake_ns": 40000000},
+    {"address": "203.0.113.3:443", "handshake_ns": 120000000}
   ],
   "measured": "2000-01-01T00:00:00Z"
 }`
@@ -94,7 +94,7 @@ func TestRememberedAddressesServeWhileDNSIsDown(t *testing.T) {
 
 func FuzzStateFile(f *testing.F) {
 	f.Add(savedState)
-	f.Add(`{"name":"gateway.example:443","edge":"[::1]:0","ranking":[{"addr":"192.0.2.9:1"}],"measured":"9999-01-01T00:00:00Z"}`)
+	f.Add(`{"name":"gateway.example:443","edge":"[::1]:0","ranking":[{"address":"192.0.2.9:1"}],"measured":"9999-01-01T00:00:00Z"}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		simulate(t, func(t *testing.T, w *world) {
 			w.cfg.StateFile = filepath.Join(t.TempDir(), "edges.json")

@@ -13,7 +13,7 @@ import (
 type Member struct {
 	ID string `json:"id"`
 	// Address is where other gateways reach it, if they can.
-	Address  string    `json:"peer_address"`
+	Address  string    `json:"address"`
 	Software string    `json:"version"`
 	Joined   time.Time `json:"joined"`
 	// Leads says that it holds the lease.

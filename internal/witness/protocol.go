@@ -14,7 +14,7 @@ import (
 
 // ALPN names the protocol between witnesses and the gateway. The client shows no
 // certificate and sends one [Request]; the gateway sends one [Reply]. Each is a
-// line of JSON in which unknown fields are ignored and durations are nanoseconds.
+// line of JSON in which unknown fields are ignored.
 const ALPN = "holdfast-witness/1"
 
 const (
@@ -45,12 +45,12 @@ type Reply struct {
 type Report struct {
 	// Listen is the edge's listen address. It tells apart edges that share a
 	// source, and proves nothing.
-	Listen   netip.AddrPort `json:"listen"`
-	Software string         `json:"software"`
+	Listen  netip.AddrPort `json:"listen"`
+	Version string         `json:"version"`
 	// Pin is the one by which it knows the gateway.
 	Pin pin.Pin `json:"pin,omitzero"`
 	// Age is how long ago the round began. Clocks need not agree.
-	Age time.Duration `json:"age"`
+	Age time.Duration `json:"age_ns"`
 	// Self is the probe of its own listener, and Mesh those of other edges.
 	Self Result   `json:"self"`
 	Mesh []Result `json:"mesh,omitempty"`
@@ -59,11 +59,11 @@ type Report struct {
 
 // A Result is the outcome of one probe.
 type Result struct {
-	Addr      netip.AddrPort `json:"addr"`
-	Connect   time.Duration  `json:"connect,omitempty"`
-	Handshake time.Duration  `json:"handshake,omitempty"`
+	Addr      netip.AddrPort `json:"address"`
+	Connect   time.Duration  `json:"connect_ns,omitempty"`
+	Handshake time.Duration  `json:"handshake_ns,omitempty"`
 	// Failure is empty if the handshake finished.
-	Failure string `json:"failure,omitempty"`
+	Failure string `json:"error,omitempty"`
 }
 
 // Load is how busy an edge is. CPU and memory are its whole host's, and are zero
@@ -80,8 +80,8 @@ type Load struct {
 type Assignment struct {
 	// Interval is the time between the starts of rounds, and Timeout the limit
 	// on each probe.
-	Interval time.Duration `json:"interval"`
-	Timeout  time.Duration `json:"timeout"`
+	Interval time.Duration `json:"interval_ns"`
+	Timeout  time.Duration `json:"timeout_ns"`
 	// ServerName is the name to ask its own listener for.
 	ServerName string   `json:"server_name,omitempty"`
 	Targets    []Target `json:"targets,omitempty"`
@@ -89,7 +89,7 @@ type Assignment struct {
 
 // A Target is an address to probe, with the name that agents would ask it for.
 type Target struct {
-	Addr       netip.AddrPort `json:"addr"`
+	Addr       netip.AddrPort `json:"address"`
 	ServerName string         `json:"server_name"`
 }
 

@@ -97,7 +97,7 @@ func Run(ctx context.Context, cfg Config) {
 func (w *witness) round(ctx context.Context, job Assignment) *Report {
 	ctx, cancel := context.WithTimeout(ctx, job.Timeout)
 	defer cancel()
-	report := &Report{Listen: w.Watch, Software: version.String(), Pin: w.Pin}
+	report := &Report{Listen: w.Watch, Version: version.String(), Pin: w.Pin}
 	var (
 		probes sync.WaitGroup
 		mu     sync.Mutex

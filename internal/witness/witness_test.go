@@ -46,7 +46,7 @@ func TestTheLargestReportFits(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add([]byte(`{"report":{"listen":"[::]:443","age":5,"mesh":[{"addr":"192.0.2.1:443","failure":"x"}],"load":{"cpu":0.5}},"later":1}` + "\n"))
+	f.Add([]byte(`{"report":{"listen":"[::]:443","age_ns":5,"mesh":[{"address":"192.0.2.1:443","error":"x"}],"load":{"cpu":0.5}},"later":1}` + "\n"))
 	f.Add([]byte(`{"trace":"a"}` + "\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		request, err := Read[Request](bytes.NewReader(data))

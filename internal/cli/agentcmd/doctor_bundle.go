@@ -16,7 +16,7 @@ import (
 type bundle struct {
 	Time       time.Time `json:"time"`
 	Version    string    `json:"version"`
-	System     string    `json:"system"`
+	Platform   string    `json:"platform"`
 	Error      string    `json:"error,omitempty"`
 	Checkup    checkup   `json:"checkup"`
 	Interfaces []string  `json:"interfaces"`
@@ -26,7 +26,7 @@ type bundle struct {
 // writeBundle records a checkup, or as much as there was of one before failure.
 func writeBundle(path, dir string, result checkup, failure error) error {
 	b := bundle{
-		Time: time.Now(), Version: version.String(), System: runtime.GOOS + "/" + runtime.GOARCH,
+		Time: time.Now(), Version: version.String(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
 		Checkup: result, Interfaces: listInterfaces(), Files: listFiles(dir),
 	}
 	if failure != nil {
