@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -53,7 +54,8 @@ func (n *Node) dial(ctx context.Context, address string) (*control.Client, error
 	if err != nil {
 		return nil, err
 	}
-	secured := tls.Client(link.Socket(conn), n.tlsConfig())
+	trial := &trialConn{Conn: conn}
+	secured := tls.Client(link.Socket(trial), n.tlsConfig())
 	if err := secured.HandshakeContext(ctx); err != nil {
 		sock.Abort(conn)
 		return nil, err
@@ -66,7 +68,26 @@ func (n *Node) dial(ctx context.Context, address string) (*control.Client, error
 		return nil, err
 	}
 	call.Close()
+	trial.accepted.Store(true)
 	return channel, nil
+}
+
+// A trialConn leaves it to Read to report a broken connection, until the other end
+// has accepted it. A write that failed first would hide the alert that says why.
+type trialConn struct {
+	net.Conn
+	accepted atomic.Bool
+}
+
+// NetConn returns the wrapped connection.
+func (c *trialConn) NetConn() net.Conn { return c.Conn }
+
+func (c *trialConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if !c.accepted.Load() {
+		return len(p), nil
+	}
+	return n, err
 }
 
 // acceptChannels takes channels from ln in the background. The function that it

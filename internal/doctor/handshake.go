@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/pin"
 	"github.com/holdfast/holdfast/internal/probe"
+	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -151,6 +152,5 @@ func strangerStep(step Step, h handshake) Step {
 // are not TLS. An edge makes neither by itself.
 func answered(err error) bool {
 	_, garbled := errors.AsType[tls.RecordHeaderError](err)
-	op, ok := errors.AsType[*net.OpError](err)
-	return garbled || ok && op.Op == "remote error"
+	return garbled || sock.IsAlert(err)
 }

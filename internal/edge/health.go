@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/probe"
 	"github.com/holdfast/holdfast/internal/proxyproto"
+	"github.com/holdfast/holdfast/internal/sock"
 )
 
 // How many checks in a row it takes to change an origin's health.
@@ -103,7 +104,7 @@ func (c Config) check(ctx context.Context, o *origin) error {
 	// With nobody in particular to expect, any answer in TLS shows life, even
 	// an alert. Nothing is sent over the connection.
 	_, err := probe.Run(ctx, dial, o.addr.String(), &tls.Config{InsecureSkipVerify: true})
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+	if sock.IsAlert(err) {
 		return nil
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/version"
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -46,14 +47,14 @@ func Enrol(ctx context.Context, conn net.Conn, request *wire.Enrol) (*wire.Enrol
 // exchange leaves conn unusable if it fails.
 func exchange(ctx context.Context, conn net.Conn, ask wire.Type, request proto.Message, want wire.Type, reply proto.Message) error {
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
-	// A gateway refuses a key without waiting for the request, so the write may
-	// fail with the refusal still there to read.
+	// A gateway judges a certificate without waiting for the request, so the write
+	// may fail with a refusal or an alert still there to read.
 	unsent := wire.Write(conn, ask, request)
 	err := wire.Read(conn, want, reply)
 	if !stop() {
 		return ctx.Err()
 	}
-	if _, refused := errors.AsType[wire.Refusal](err); refused {
+	if _, refused := errors.AsType[wire.Refusal](err); refused || sock.IsAlert(err) {
 		return err
 	}
 	return cmp.Or(unsent, err)

@@ -2,6 +2,7 @@ package greeting_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"testing"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/greeting"
+	"github.com/holdfast/holdfast/internal/pki"
 	"github.com/holdfast/holdfast/internal/simnet"
+	"github.com/holdfast/holdfast/internal/sock"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -48,6 +51,27 @@ func TestWhatCountsAsARefusal(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnAlertIsNotHiddenByTheWriteThatItBreaks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key, _ := pki.NewKey()
+		cert, _ := pki.SelfSigned(key)
+		near, far := simnet.Pipe(simnet.Options{})
+		defer near.Close()
+		go func() {
+			defer far.Close()
+			_ = tls.Server(far, &tls.Config{Certificates: []tls.Certificate{cert}, ClientAuth: tls.RequireAnyClientCert}).Handshake()
+		}()
+		client := tls.Client(near, &tls.Config{InsecureSkipVerify: true})
+		if err := client.Handshake(); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if _, err := greeting.Hello(t.Context(), client, new(wire.Hello)); !sock.IsAlert(err) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestASilentGatewayIsLeftWhenTheContextEnds(t *testing.T) {

@@ -201,13 +201,17 @@ func (w *witness) exchange(ctx context.Context, origin string, report *Report, b
 
 // logStatus logs only changes.
 func (w *witness) logStatus(reply Reply, err error) {
+	const hungUp = "hung up"
 	status := "counted" + reply.Refusal
-	if err != nil {
+	// Which of these a refusal gives depends on whether a read or a write meets it.
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		status = hungUp
+	} else if err != nil {
 		status = cause(err)
 	}
 	switch {
 	case status == w.status:
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+	case status == hungUp:
 		w.Logger.Warn("cannot report to the gateway", "error", err,
 			"advice", "if it is running, check that this host comes from a source of a registered edge: see its log, and --bind")
 	case err != nil:

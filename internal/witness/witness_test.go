@@ -82,7 +82,7 @@ func TestResultOf(t *testing.T) {
 func TestEachNewCauseOfFailureIsLoggedOnce(t *testing.T) {
 	var log strings.Builder
 	w := witness{Config: Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}}
-	for _, err := range []error{syscall.ECONNREFUSED, syscall.ECONNREFUSED, io.EOF, io.EOF} {
+	for _, err := range []error{syscall.ECONNREFUSED, syscall.ECONNREFUSED, syscall.EPIPE, io.EOF, syscall.ECONNRESET} {
 		w.logStatus(Reply{}, err)
 	}
 	if got := log.String(); strings.Count(got, "cannot report") != 2 || strings.Count(got, "registered edge") != 1 {
