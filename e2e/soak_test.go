@@ -36,7 +36,7 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 	needSoak(t)
 	for name, c := range map[string]struct{ file, right, wrong string }{
 		"replay":                {"internal/link/replay.go", "r.cursor, r.sent = r.frames.head, position", "r.cursor, r.sent = nil, r.end()"},
-		"fencing":               {"internal/link/read.go", "if c.err != nil {\n\t\treturn nil, c.err", "if c.err != nil && !t.Counted() {\n\t\treturn nil, c.err"},
+		"fencing":               {"internal/link/read.go", "if c.err != nil {\n\t\treturn nil, 0, c.err", "if c.err != nil && !t.Counted() {\n\t\treturn nil, 0, c.err"},
 		"duplicate suppression": {"internal/mailbox/inbox.go", "if letter.Seq <= tx.Mark(", "if false && letter.Seq <= tx.Mark("},
 		"never EOF":             {"internal/link/stream_io.go", "case s.gotFin:", "case s.gotFin || s.err != nil:"},
 		"never twice":           {"internal/mailbox/consumer.go", "if l.Running == store.RunningOnce || c.as == store.RunningOnce {", "if false {"},
