@@ -212,7 +212,7 @@ func (c *courier) deliverAfter(s *seat, acknowledged int64) (next, error) {
 	if n, err = x.sendBatch(letters); err != nil {
 		return next{}, err
 	}
-	s.removal = b.remove(s.lane, letters[n-1].Seq, n)
+	s.removal = b.remove(s.lane, letters[n-1].Seq)
 	return again(restAfter(n, len(seqs), window)), nil
 }
 

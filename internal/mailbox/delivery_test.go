@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -272,6 +273,29 @@ func TestBrokenStreamsLoseAndRepeatNothing(t *testing.T) {
 		agent.wantFate(ids[1999], holdfast.Handled)
 		if gateway.Counts().Duplicates == 0 {
 			t.Error("no acknowledgement was lost, so nothing was shown")
+		}
+	})
+}
+
+func TestARemovalThatFailsIsMadeGoodByTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		agent, gateway := openSide(t, dir, Config{}), openSide(t, "", Config{})
+		ids := agent.sendNumbers("t", 0, 3*firstOffer)
+		db, err := store.Open(t.Context(), filepath.Join(dir, "messages.db"), store.AgentSchema)
+		must(t, err)
+		defer db.Close()
+		_, err = db.Exec(fmt.Sprintf(`CREATE TRIGGER spoil BEFORE UPDATE ON mail_peers WHEN NEW.last_fate = %d
+			BEGIN SELECT RAISE(ABORT, 'the first batch stays'); END`, firstOffer))
+		must(t, err)
+
+		join(agent, gateway, holdfast.Peer{Agent: "a"}, nil)
+		settle()
+		agent.wantFate(ids[0], holdfast.Delivered)
+		agent.wantTotals(store.Totals{})
+		gateway.wantTotals(store.Totals{Waiting: 3 * firstOffer})
+		if got := agent.counts.delivered.Load(); got != 3*firstOffer {
+			t.Errorf("%d count as delivered, want %d", got, 3*firstOffer)
 		}
 	})
 }

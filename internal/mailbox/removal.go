@@ -13,10 +13,11 @@ type removal struct {
 }
 
 // remove starts a removal, for which the mailbox waits as it closes.
-func (b *Mailbox) remove(l lane, upTo int64, count int) removal {
+func (b *Mailbox) remove(l lane, upTo int64) removal {
 	r := removal{upTo, make(chan error, 1)}
 	b.tasks.running.Go(func() { // the caller is a task, so the count is above zero
-		err := b.store.For(l.Agent).Update(context.Background(), func(tx *store.MailTx) { tx.Dequeue(l, upTo) })
+		var count int64
+		err := b.store.For(l.Agent).Update(context.Background(), func(tx *store.MailTx) { count = tx.Dequeue(l, upTo) })
 		if err == nil {
 			b.counts.delivered.Add(uint64(count))
 		}

@@ -35,15 +35,16 @@ func (tx *MailTx) Enqueue(l Letter) {
 	}
 }
 
-// Dequeue records that a lane's letters up to seq are delivered.
-func (tx *MailTx) Dequeue(l Lane, seq int64) { tx.remove(l, 0, seq, holdfast.Delivered) }
+// Dequeue records that a lane's letters up to seq are delivered, and returns how
+// many of them were still queued.
+func (tx *MailTx) Dequeue(l Lane, seq int64) int64 { return tx.remove(l, 0, seq, holdfast.Delivered) }
 
 // remove turns the letters from first to last into fates. A fate that the peer
 // has reported already is newer, and stays.
-func (tx *MailTx) remove(l Lane, first, last int64, fate holdfast.Fate) {
+func (tx *MailTx) remove(l Lane, first, last int64, fate holdfast.Fate) (messages int64) {
 	const span = ` FROM outbox WHERE agent = $1 AND topic = $2 AND seq BETWEEN $3 AND $4`
 	p := tx.peer(l.Agent)
-	var messages, size int64
+	var size int64
 	tx.query(into(&messages, &size), `SELECT count(*), coalesce(sum(size), 0)`+span, l.Agent, l.Topic, first, last)
 	p.outboxMessages -= messages
 	p.outboxBytes -= size + messages*letterOverhead
@@ -54,6 +55,7 @@ func (tx *MailTx) remove(l Lane, first, last int64, fate holdfast.Fate) {
 		SELECT id, agent, CAST($5 AS BIGINT), CAST($6 AS TEXT), CAST($7 AS BIGINT)`+span+` ON CONFLICT (id) DO NOTHING`,
 		l.Agent, l.Topic, first, last, p.lastFate, string(fate), tx.now.UnixMilli())
 	tx.exec(`DELETE`+span, l.Agent, l.Topic, first, last)
+	return messages
 }
 
 // ExpireOutgoing removes up to limit letters whose TTL has ended, and returns
