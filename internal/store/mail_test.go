@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -75,6 +77,26 @@ func TestAWaitingChangeIsWithdrawnWithItsContext(t *testing.T) {
 	if totals, err := m.Totals(t.Context()); totals != (Totals{}) || err != nil {
 		t.Errorf("got %+v, %v", totals, err)
 	}
+}
+
+func TestCloseWaitsForACommitterThatOutlivesItsChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, err := NewMemoryMail(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		writer, began := a.db.writer, time.Now()
+		writer <- struct{}{} // as a slow transaction would
+		time.AfterFunc(time.Minute, func() { <-writer })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := a.Update(ctx, enqueue(0, 1, 1)); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+		if err := a.Close(); err != nil || a.committing || time.Since(began) != time.Minute {
+			t.Errorf("Close returned %v after %v, still committing: %v", err, time.Since(began), a.committing)
+		}
+	})
 }
 
 func TestTheFileDoesNotGrowForEver(t *testing.T) {
