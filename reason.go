@@ -34,7 +34,7 @@ const (
 	NameTaken    Reason = "name_taken"    // a fleet's token cannot have the name that the agent proposed
 	Copied       Reason = "copied"        // another host is connected with the same key
 	WrongKey     Reason = "wrong_key"     // not the key that is pinned for the agent
-	Revoked      Reason = "revoked"       // the only Reason that makes an agent give up
+	Revoked      Reason = "revoked"       // the only Reason that makes an enrolled agent give up
 	Untrusted    Reason = "untrusted"     // the server's certificate does not match the CA pin
 	Incompatible Reason = "incompatible"  // no protocol version in common
 )

@@ -241,14 +241,3 @@ func (g *Gateway) isAside() bool {
 	defer g.mu.Unlock()
 	return g.aside
 }
-
-// enter makes the caller one of the gateway's tasks, unless that has stopped.
-func (g *Gateway) enter() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
-		return false
-	}
-	g.tasks.Add(1)
-	return true
-}

@@ -144,6 +144,17 @@ func (g *Gateway) start() error {
 	return nil
 }
 
+// enter makes the caller one of the gateway's tasks, unless that has stopped.
+func (g *Gateway) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.tasks.Add(1)
+	return true
+}
+
 // run starts a loop that must last as long as the gateway. If it fails, so
 // does Serve.
 func (g *Gateway) run(loop func(context.Context) error) {

@@ -318,7 +318,7 @@ components:
 
     Time: {type: string, format: date-time}
     Strings: {type: array, items: {type: string}}
-    IPs: {type: array, nullable: true, items: {type: string, example: 192.0.2.1}}
+    IPs: {type: array, items: {type: string, example: 192.0.2.1}}
     State: {type: string, enum: [healthy, down, unreachable, disputed, no_data, draining]}
 
     Snapshot:

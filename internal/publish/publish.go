@@ -102,7 +102,7 @@ func Run(ctx context.Context, cfg Config) {
 				routes[latest.Name] = &route{
 					Name:   Name{latest.Name, zone},
 					damper: newDamper(s.Interval),
-					status: monitor.Publication{Provider: cfg.Provider.String(), DryRun: cfg.DryRun},
+					status: monitor.Publication{Provider: cfg.Provider.String(), DryRun: cfg.DryRun, Addresses: []netip.Addr{}},
 				}
 			}
 			cfg.follow(ctx, routes[latest.Name], latest)

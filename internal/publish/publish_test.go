@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -167,6 +168,18 @@ func TestKeepsTheOldAddressUntilTheNewIsSeen(t *testing.T) {
 		stop()
 		if !strings.Contains(s.status.Failure, "[192.0.2.1] after a change to [192.0.2.1 192.0.2.2]") {
 			t.Errorf("failure: %q", s.status.Failure)
+		}
+	})
+}
+
+func TestRecordsThatWereNeverReadAreAnEmptyListInJSON(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &stage{members: addrs("1"), broken: true}
+		stop := s.start(t, false)
+		s.rotate("1", moment)
+		stop()
+		if text, _ := json.Marshal(s.status); !strings.Contains(string(text), `"addresses":[]`) {
+			t.Errorf("got %s", text)
 		}
 	})
 }
