@@ -161,10 +161,13 @@ func (c *courier) deliver(s *seat) (next, error) {
 	last := s.removal
 	s.removal = removal{}
 	n, err := c.deliverAfter(s, last.upTo)
-	if failed := last.wait(); err == nil && s.removal.done == nil {
+	failed := last.wait()
+	if err == nil && s.removal.done == nil {
 		err = failed // or else the next removal covers these too
 	}
-	if !n.again || n.after > 0 || err != nil { // no batch follows at once
+	// After trouble a turn waits for its own removal. If it did not, an outbox that
+	// can remove nothing would be sent whole, again and again, with no backoff.
+	if trouble := err != nil || failed != nil || s.setbacks > 0; trouble || !n.again || n.after > 0 {
 		err, s.removal = cmp.Or(err, s.removal.wait()), removal{}
 	}
 	return n, err

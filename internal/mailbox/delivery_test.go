@@ -277,26 +277,49 @@ func TestBrokenStreamsLoseAndRepeatNothing(t *testing.T) {
 	})
 }
 
+// spoilRemovals queues messages for an agent whose removals fail under an SQL
+// condition, until mend is called.
+func spoilRemovals(t *testing.T, messages int, when string) (agent, gateway *side, mend func()) {
+	dir := t.TempDir()
+	agent, gateway = openSide(t, dir, Config{}), openSide(t, "", Config{})
+	agent.sendNumbers("t", 0, messages)
+	db, err := store.Open(t.Context(), filepath.Join(dir, "messages.db"), store.AgentSchema)
+	must(t, err)
+	t.Cleanup(func() { db.Close() })
+	exec := func(statement string) {
+		_, err := db.Exec(statement)
+		must(t, err)
+	}
+	exec(`CREATE TRIGGER spoil BEFORE UPDATE ON mail_peers WHEN ` + when + ` BEGIN SELECT RAISE(ABORT, 'spoilt'); END`)
+	join(agent, gateway, holdfast.Peer{Agent: "a"}, nil)
+	return agent, gateway, func() { exec(`DROP TRIGGER spoil`) }
+}
+
 func TestARemovalThatFailsIsMadeGoodByTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		agent, gateway := openSide(t, dir, Config{}), openSide(t, "", Config{})
-		ids := agent.sendNumbers("t", 0, 3*firstOffer)
-		db, err := store.Open(t.Context(), filepath.Join(dir, "messages.db"), store.AgentSchema)
-		must(t, err)
-		defer db.Close()
-		_, err = db.Exec(fmt.Sprintf(`CREATE TRIGGER spoil BEFORE UPDATE ON mail_peers WHEN NEW.last_fate = %d
-			BEGIN SELECT RAISE(ABORT, 'the first batch stays'); END`, firstOffer))
-		must(t, err)
-
-		join(agent, gateway, holdfast.Peer{Agent: "a"}, nil)
+		const messages = 3 * firstOffer
+		agent, gateway, _ := spoilRemovals(t, messages, fmt.Sprint("NEW.last_fate = ", firstOffer))
 		settle()
-		agent.wantFate(ids[0], holdfast.Delivered)
 		agent.wantTotals(store.Totals{})
-		gateway.wantTotals(store.Totals{Waiting: 3 * firstOffer})
-		if got := agent.counts.delivered.Load(); got != 3*firstOffer {
-			t.Errorf("%d count as delivered, want %d", got, 3*firstOffer)
+		gateway.wantTotals(store.Totals{Waiting: messages})
+		if got := agent.counts.delivered.Load(); got != messages {
+			t.Errorf("%d count as delivered, want %d", got, messages)
 		}
+	})
+}
+
+func TestAnOutboxThatCanRemoveNothingBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const messages = 10 * firstOffer
+		agent, gateway, mend := spoilRemovals(t, messages, "true")
+		settle()
+		if got := gateway.counts.duplicates.Load(); got == 0 || got > 10 {
+			t.Errorf("%d messages came again in 20 seconds, want a few", got)
+		}
+		mend()
+		pass(time.Minute)
+		agent.wantTotals(store.Totals{})
+		gateway.wantTotals(store.Totals{Waiting: messages})
 	})
 }
 
