@@ -33,7 +33,6 @@ func needSoak(t *testing.T) {
 }
 
 func TestTheStormCatchesSabotage(t *testing.T) {
-	needSoak(t)
 	for name, c := range map[string]struct{ file, right, wrong string }{
 		"replay":                {"internal/link/replay.go", "r.cursor, r.sent = r.frames.head, position", "r.cursor, r.sent = nil, r.end()"},
 		"fencing":               {"internal/link/read.go", "if c.err != nil {\n\t\treturn nil, 0, c.err", "if c.err != nil && !t.Counted() {\n\t\treturn nil, 0, c.err"},
@@ -50,6 +49,7 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 			if err != nil || strings.Count(string(source), c.right) != 1 {
 				t.Fatalf("%s does not have %q once: %v", c.file, c.right, err)
 			}
+			needSoak(t) // only now, so that every run notices a pattern that has gone stale
 			broken := rig.File(t, "broken.go", strings.Replace(string(source), c.right, c.wrong, 1))
 			overlay, _ := json.Marshal(map[string]map[string]string{"Replace": {path: broken}})
 			storm := exec.CommandContext(t.Context(), "go", "test", "../agent", "-overlay", rig.File(t, "overlay.json", string(overlay)),
