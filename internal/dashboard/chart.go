@@ -91,9 +91,9 @@ func roundUp(d time.Duration) time.Duration {
 	for power <= d/10 {
 		power *= 10
 	}
-	for _, step := range []time.Duration{1, 2, 5} {
-		if step*power > d {
-			return step * power
+	for _, top := range []time.Duration{power, 2 * power, 5 * power} {
+		if top > d {
+			return top
 		}
 	}
 	return 10 * power
