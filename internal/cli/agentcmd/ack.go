@@ -24,5 +24,5 @@ func amend(ctx context.Context, dir string, op control.Op, ids []string, kind st
 	if err == nil && len(unknown) > 0 {
 		return fmt.Errorf("%s: no %s has the ID %s", op, kind, strings.Join(unknown, ", "))
 	}
-	return err
+	return hintStopped(err)
 }

@@ -42,7 +42,7 @@ func (c *deadListCmd) Run(ctx context.Context, env *shell.Env) error {
 func deadLetters(ctx context.Context, dir string) ([]mailbox.DeadLetter, error) {
 	client, err := control.Dial(dir)
 	if err != nil {
-		return nil, err
+		return nil, hintStopped(err)
 	}
 	defer client.Close()
 	_, call, err := control.Start[control.None](ctx, client, control.DeadLetters, control.None{})

@@ -28,13 +28,21 @@ func (c *recvCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	client, err := control.Dial(c.Dir)
 	if err != nil {
-		return err
+		return hintStopped(err)
 	}
 	defer client.Close()
 	if err := c.consume(ctx, client, env.Stdout); err != nil && (ctx.Err() == nil || !c.Follow) {
 		return fmt.Errorf("receive from %q: %w", c.Topic, err)
 	}
 	return nil
+}
+
+// hintStopped advises on a command that needs the inbox of a running daemon.
+func hintStopped(err error) error {
+	if errors.Is(err, control.ErrNotRunning) {
+		return shell.Hint(err, "an inbox is reached through the agent or gateway of that directory; start it, or check --dir")
+	}
+	return err
 }
 
 func (c *recvCmd) consume(ctx context.Context, client *control.Client, out io.Writer) error {

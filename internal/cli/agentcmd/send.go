@@ -158,6 +158,8 @@ func (c *sendCmd) explain(err error, queued int) error {
 		return shell.Hint(err, "nothing queued is lost; a quota frees itself as messages are delivered, so try again later")
 	case holdfast.Invalid, holdfast.TooLarge, holdfast.UnknownAgent, holdfast.Revoked:
 		return err
+	case holdfast.LinkLost: // the only link of this command is the one to its daemon
+		return shell.Hint(err, "the daemon has stopped, and may have queued more; with --key it is safe to send again")
 	}
 	return shell.Hint(err, "more may have been queued; with --key it is safe to send again")
 }
