@@ -86,9 +86,10 @@ const (
 	linkMemory = 1 << 30
 	// maxStreams bounds what all agents together can make the gateway hold.
 	maxStreams = 1 << 17
-	// openGap holds an agent that opens streams without end to 4,000 a second,
-	// which is less than half a core.
-	openGap = 250 * time.Microsecond
+	// openGap holds an agent that opens streams without end to 1,000 a second. Each
+	// may cost a connection to a service, and at four times this rate that delayed
+	// other agents on two cores.
+	openGap = time.Millisecond
 )
 
 // Validate returns the error that [Open] would give for these settings. It looks
