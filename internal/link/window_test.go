@@ -31,6 +31,7 @@ func converseDuring(t *testing.T, near, far *Stream, work func()) time.Duration 
 	for ; rounds == 0 || len(done) == 0; rounds++ {
 		echoOnce(t, near, far)
 	}
+	<-done // its length does not order what work wrote
 	return time.Since(start) / time.Duration(rounds)
 }
 
