@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/holdfast/holdfast"
 )
 
 // inCluster runs a test on one agent and two gateways, of which owner has its link.
@@ -36,5 +38,19 @@ func TestAStreamEndsAtItsAgentWhenTheGatewayThatDialledItVanishes(t *testing.T) 
 		s.net.Cut(other.ip, netip.Addr{})
 		other.now().kill(true)
 		wantStreams(16*time.Second, 0)
+	})
+}
+
+func TestAMessageIsDeliveredThoughTheAnswerToItsCommitWasLost(t *testing.T) {
+	inCluster(t, func(s *storm, agent, owner, _ *station) {
+		p := owner.now()
+		time.Sleep(10*time.Second + 50*time.Millisecond) // between the gateway's own commits
+		p.db.AtCommit(true, func() { s.after(time.Second, p.db.Cut()) })
+		_, err := p.gateway.Send(s.t.Context(), holdfast.Message{Agent: agent.name, Topic: "unhandled"})
+		wantReason(s.t, err, holdfast.Busy)
+		time.Sleep(5 * time.Second)
+		if got := agent.now().agent.Status().Inbox; got != 1 {
+			s.t.Errorf("the agent has %d messages, want 1", got)
+		}
 	})
 }

@@ -97,8 +97,8 @@ func (g *Gateway) leaveCluster() {
 	}
 }
 
-// hear acts on a change that another process has made. What fails here is
-// repaired by the polling of edges and of the audit log.
+// hear acts on a change in the shared database. What fails here is repaired
+// by the polling of edges and of the audit log.
 func (g *Gateway) hear(ctx context.Context, n store.Notice) {
 	switch n.Kind {
 	case store.RevokedNotice:

@@ -37,8 +37,8 @@ type Config struct {
 	Certificate func() tls.Certificate
 	Verify      func(chain []*x509.Certificate) error
 
-	// Hear is told what other processes have changed, in order. Missed takes its
-	// place when some of that is no longer known.
+	// Hear is told what other processes have changed, and what this one has done to
+	// messages, in order. Missed takes its place when some of that is no longer known.
 	Hear   func(context.Context, store.Notice)
 	Missed func(context.Context)
 	// Freed says that a member has gone, and with it what it held.

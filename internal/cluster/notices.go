@@ -102,6 +102,9 @@ func (f *follower) catchUp(ctx context.Context) error {
 
 func (f *follower) hear(ctx context.Context, notice store.Notice) {
 	switch {
+	case notice.Kind == store.OutboxNotice, notice.Kind == store.InboxNotice:
+		// Even its own: if the answer to a commit was lost, nothing else tells of it.
+		f.cfg.Hear(ctx, notice)
 	case notice.Origin == f.ID():
 	case notice.Kind == store.PlacedNotice:
 		f.placer.doubt(notice.Agent)

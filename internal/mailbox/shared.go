@@ -50,8 +50,8 @@ func (b *Mailbox) Yield(ctx context.Context) {
 	}
 }
 
-// Hear takes up what another mailbox on the same database has stored. It does
-// not block.
+// Hear takes up what a mailbox on the same database, perhaps this one, has
+// stored. It does not block.
 func (b *Mailbox) Hear(n store.Notice) {
 	if n.Kind == store.OutboxNotice {
 		b.dispatch(n.Lane)
