@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -113,47 +114,61 @@ func TestIdleFlowHoldsTwoDescriptorsAndAClosedEdgeNone(t *testing.T) {
 
 func TestClientsAreResetWhileDescriptorsAreOut(t *testing.T) {
 	for _, v := range variants {
-		t.Run(v.name, func(t *testing.T) {
-			e := v.start(t, nil)
-			client, server := e.connect()
-			wantAlive(t, client, server)
-
-			// The sockets of the clients to come are made while that is possible.
-			var late [5]int
-			for i := range late {
-				fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-				must(t, err)
-				defer unix.Close(fd)
-				must(t, unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, new(unix.NsecToTimeval(int64(patience)))))
-				late[i] = fd
-			}
-			release := useUpDescriptors(t)
-			defer release()
-			for _, fd := range late {
-				err := unix.Connect(fd, &unix.SockaddrInet4{Addr: e.Addr().Addr().As4(), Port: int(e.Addr().Port())})
-				for err == nil || err == unix.EINTR {
-					if _, err = unix.Read(fd, make([]byte, 1)); err == nil {
-						break
-					}
-				}
-				if err != unix.ECONNRESET {
-					t.Fatalf("a late client got %v, want a reset", err)
-				}
-			}
-			// Bulk data needs no pipe.
-			must(t, readNoise(server, 1, fill(t, client, noise(1))))
-			release()
-
-			if s := e.Stats(); s.Refused["descriptors"] != uint64(len(late)) || s.Origins[0].ConnectFailures != 0 {
-				t.Errorf("stats %+v, want %d refusals for descriptors and no blame on the origin", s, len(late))
-			}
-			client, server = e.connect()
-			wantAlive(t, client, server)
-		})
+		t.Run(v.name, func(t *testing.T) { wantResetsWithoutDescriptors(t, v, 0) })
 	}
 }
 
-func useUpDescriptors(t *testing.T) (release func()) {
+// It is enough to accept a client, and not to reach an origin. With several loops
+// the client may be served after all, by another loop's spare.
+func TestTheLastDescriptorDoesNotCostTheSpare(t *testing.T) {
+	for _, v := range variants {
+		if v.loops <= 1 {
+			t.Run(v.name, func(t *testing.T) { wantResetsWithoutDescriptors(t, v, 1) })
+		}
+	}
+}
+
+func wantResetsWithoutDescriptors(t *testing.T, v variant, left int) {
+	e := v.start(t, nil)
+	client, server := e.connect()
+	wantAlive(t, client, server)
+
+	// The sockets of the clients to come are made while that is possible.
+	var late [5]int
+	for i := range late {
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		must(t, err)
+		defer unix.Close(fd)
+		must(t, unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, new(unix.NsecToTimeval(int64(patience)))))
+		late[i] = fd
+	}
+	release := useUpDescriptors(t, left)
+	defer release()
+	for _, fd := range late {
+		err := unix.Connect(fd, &unix.SockaddrInet4{Addr: e.Addr().Addr().As4(), Port: int(e.Addr().Port())})
+		for err == nil || err == unix.EINTR {
+			if _, err = unix.Read(fd, make([]byte, 1)); err == nil {
+				break
+			}
+		}
+		if err != unix.ECONNRESET {
+			t.Fatalf("a late client got %v, want a reset", err)
+		}
+	}
+	// Bulk data needs no pipe.
+	must(t, readNoise(server, 1, fill(t, client, noise(1))))
+	release()
+
+	if s := e.Stats(); s.Refused["descriptors"] != uint64(len(late)) || s.Origins[0].ConnectFailures != 0 {
+		t.Errorf("stats %+v, want %d refusals for descriptors and no blame on the origin", s, len(late))
+	}
+	client, server = e.connect()
+	wantAlive(t, client, server)
+}
+
+func useUpDescriptors(t *testing.T, left int) (release func()) {
+	usual := debug.SetGCPercent(-1) // the collector would close what earlier tests have dropped
+	t.Cleanup(func() { debug.SetGCPercent(usual) })
 	var limit unix.Rlimit
 	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
 	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: min(limit.Cur, 512), Max: limit.Max}))
@@ -161,11 +176,15 @@ func useUpDescriptors(t *testing.T) (release func()) {
 	for fd, err := unix.Dup(2); err == nil; fd, err = unix.Dup(2) {
 		taken = append(taken, fd)
 	}
-	return func() {
-		for _, fd := range taken {
+	free := func(n int) {
+		for _, fd := range taken[:n] {
 			unix.Close(fd)
 		}
-		taken = nil
+		taken = taken[n:]
+	}
+	free(left)
+	return func() {
+		free(len(taken))
 		must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -72,12 +73,11 @@ func (p *portableEngine) run(ctx context.Context) error {
 	defer reserve.release()
 
 	for {
-		conn, err := p.ln.AcceptTCP()
+		conn, err := p.accept(ctx, &reserve)
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			<-ctx.Done()
 			return nil
-		case shortage(err) == refusedDescriptors && reserve.release():
 		case err != nil:
 			p.edge.log.Warn("cannot accept", "error", err)
 			sleep(ctx, sweepInterval)
@@ -91,6 +91,29 @@ func (p *portableEngine) run(ctx context.Context) error {
 		default:
 			flows.Go(func() { p.serve(ctx, conn) })
 		}
+	}
+}
+
+// accept gives up the spare descriptor for a client, if there is no other. It does so
+// only for a glance: during a long wait, a flow would take it for good.
+func (p *portableEngine) accept(ctx context.Context, reserve *spare) (*net.TCPConn, error) {
+	const rest, glance = 20 * time.Millisecond, time.Millisecond
+	for {
+		conn, err := p.ln.AcceptTCP()
+		if shortage(err) != refusedDescriptors { // which it may be though no client waits
+			return conn, err
+		}
+		if sleep(ctx, rest); !reserve.release() {
+			return nil, err
+		}
+		// Setting a deadline fails only on a closed listener, which AcceptTCP reports.
+		_ = p.ln.SetDeadline(time.Now().Add(glance))
+		conn, err = p.ln.AcceptTCP()
+		_ = p.ln.SetDeadline(time.Time{})
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return conn, err
+		}
+		reserve.hold()
 	}
 }
 
