@@ -110,10 +110,9 @@ cross:
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags='-s -w' -o "$(BIN)/$$platform/" ./cmd/...; \
 	done
 
-# Checks the code that linux/amd64 leaves out. Only the edge's differs by architecture.
+# Lints the files that Linux leaves out. They do not differ by architecture.
 lint-ports: $(LINTER)
-	GOARCH=arm64 go build ./internal/edge
-	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for platform in darwin/arm64 windows/amd64; do \
+	@set -e; linux=$$(go list -f '$(SOURCES)' ./...); for platform in $(filter darwin/arm64 windows/amd64,$(PLATFORMS)); do \
 		os=$${platform%/*}; \
 		ported=$$(GOOS=$$os go list -f '$(SOURCES)' ./... | grep -vxF "$$linux" | xargs dirname | sort -u); \
 		GOOS=$$os GOARCH=$${platform#*/} "$(LINTER)" run --tests=false --disable unused $$ported; \
