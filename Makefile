@@ -2,6 +2,8 @@
 PACKAGES := chromium curl dnsmasq-base fish git haproxy iproute2 iptables knot libnginx-mod-stream \
 	microsocks mitmproxy nftables nginx node-undici nodejs openssh-client openssh-server openssl pebble pgbouncer postgresql prometheus \
 	python3-aiosmtpd python3-requests python3-socks rpm squid-openssl strace systemd tinyproxy-bin zsh
+# And those that only "make systems" needs.
+SYSTEMS_PACKAGES := debootstrap e2fsprogs qemu-system-x86
 
 LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
@@ -27,7 +29,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 # The linter's findings name files in full, so checkouts cannot share its cache.
 export GOLANGCI_LINT_CACHE := $(LINT_HOME)/cache
 
-.PHONY: build test bench bench-edge soak lint lint-ports linter tidy-check fuzz generate cross dist packager
+.PHONY: build test bench bench-edge soak systems lint lint-ports linter tidy-check fuzz generate cross dist packager
 
 build:
 	go build -o bin/ ./cmd/...
@@ -68,6 +70,11 @@ soak:
 	@.ci/install iproute2
 	go test ./agent -count=1 -run InAStorm -storms $(STORMS) -timeout 0
 	go test ./e2e -count=1 -v -run 'Sabotage|StayFlat' -soak $(SOAK) -timeout 0
+
+# Runs the release on emulated systems, as root. SYSTEMSFLAGS may hold -run.
+systems:
+	@.ci/install $(SYSTEMS_PACKAGES)
+	go test ./deploy/systems -count=1 -v -timeout 2h -systems $(SYSTEMSFLAGS)
 
 lint: $(LINTER)
 	set -e; for module in $(MODULES); do (cd $$module; go vet ./...; "$(LINTER)" run ./...); done
