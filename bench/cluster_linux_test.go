@@ -16,9 +16,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/agent"
-	"github.com/holdfast/holdfast/gateway"
-	"github.com/holdfast/holdfast/internal/admin/installation"
 	"github.com/holdfast/holdfast/internal/base/pace"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/test/rig"
@@ -78,49 +75,6 @@ func BenchmarkCluster(b *testing.B) {
 	if took > comeback {
 		b.Errorf("the fleet took %v to come back, and the promise is %v", took, comeback)
 	}
-}
-
-// BenchmarkClusterMessageRate times the messages of many agents from their
-// senders to the end of their handlers, at one gateway on each database.
-func BenchmarkClusterMessageRate(b *testing.B) {
-	postgres := rig.StartPostgres(b, "fsync=on")
-	compare(b,
-		contender{"PostgreSQL", func() figures { return handlingRate(b, postgres.NewDatabase()) }},
-		contender{"SQLite", func() figures { return handlingRate(b, "") }})
-}
-
-func handlingRate(b *testing.B, database string) figures {
-	t := &turn{TB: b}
-	defer t.end()
-	ctx, dir := t.Context(), t.TempDir()
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	inst, err := installation.Init(ctx, dir, installation.Settings{Name: ln.Addr().String(), Database: database})
-	must(t, err)
-	t.closeLater(inst)
-	g, err := gateway.Open(gateway.Config{Dir: dir})
-	must(t, err)
-	t.closeLater(g)
-	var sent, handled atomic.Int64
-	must(t, g.Handle("t", func(context.Context, holdfast.Message) error {
-		handled.Add(1)
-		return nil
-	}))
-	go g.Serve(ln) //nolint:errcheck // a failure shows as messages that never arrive
-
-	agents := make([]*agent.Agent, 16)
-	for i := range agents {
-		token, err := g.Token(ctx, gateway.Invitation{Agent: fmt.Sprint("a", i)})
-		must(t, err)
-		agents[i], err = agent.Open(agent.Config{Dir: t.TempDir(), Token: token})
-		must(t, err)
-		t.closeLater(agents[i])
-		rig.Eventually(t, "an agent", func() bool { return agents[i].Status().Connected })
-	}
-	return messageRate(b, 64, func(body []byte) error {
-		_, err := agents[int(sent.Add(1))%len(agents)].Send(ctx, holdfast.Message{Topic: "t", Body: body})
-		return err
-	}, func() bool { return handled.Load() == sent.Load() })
 }
 
 type cluster struct {
