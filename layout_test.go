@@ -1,10 +1,13 @@
 package holdfast_test
 
 import (
+	"go/build"
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -85,6 +88,32 @@ func TestPackagesPullInNothingForbidden(t *testing.T) {
 	}
 }
 
+// On Windows these compile, and then never match what the system returns.
+var unportable = regexp.MustCompile(`\bsyscall\.(E[A-Z0-9]+\b|Errno\(\d)|\.WSAE|\.Timeout\(\)|\bos\.IsTimeout\(`)
+
+func TestCodeForWindowsLeavesErrorNumbersToOnePackage(t *testing.T) {
+	windows := build.Default
+	windows.GOOS = "windows"
+	for _, path := range sourceFiles(t) {
+		built, err := windows.MatchFile(filepath.Split(path))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !built || covers([]string{"internal/base/errno", "internal/test"}, filepath.ToSlash(path)) {
+			continue
+		}
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, line := range strings.Split(string(text), "\n") {
+			if code, _, _ := strings.Cut(line, "// "); unportable.MatchString(code) {
+				t.Errorf("%s:%d: ask package errno in place of %s", path, i+1, unportable.FindString(code))
+			}
+		}
+	}
+}
+
 func groupOf(pkg string) int {
 	return slices.IndexFunc(groups, func(group []string) bool { return covers(group, pkg) })
 }
@@ -97,18 +126,10 @@ func covers(names []string, pkg string) bool {
 // This module's packages are named by their directories.
 func importGraph(t *testing.T) map[string][]string {
 	graph := make(map[string][]string)
-	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case path == "bench" || entry.Name() == "testdata" || entry.IsDir() && path != "." && entry.Name()[0] == '.':
-			return filepath.SkipDir
-		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
-			return nil
-		}
+	for _, path := range sourceFiles(t) {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
 		if err != nil {
-			return err
+			t.Fatal(err)
 		}
 		pkg := filepath.ToSlash(filepath.Dir(path))
 		imports := graph[pkg]
@@ -120,10 +141,25 @@ func importGraph(t *testing.T) map[string][]string {
 			imports = append(imports, imported)
 		}
 		graph[pkg] = imports
+	}
+	return graph
+}
+
+// sourceFiles lists this module's Go files for every system, tests aside.
+func sourceFiles(t *testing.T) (paths []string) {
+	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case path == "bench" || entry.Name() == "testdata" || entry.IsDir() && path != "." && entry.Name()[0] == '.':
+			return filepath.SkipDir
+		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
+			paths = append(paths, path)
+		}
 		return nil
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return graph
+	return paths
 }

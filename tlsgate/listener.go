@@ -8,12 +8,11 @@ import (
 	"math"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/sock"
 )
 
@@ -182,7 +181,7 @@ func (l *Listener) acceptInner() (net.Conn, error) {
 		switch {
 		case err == nil:
 			return raw, nil
-		case isExhaustion(err):
+		case errno.Is(err, errno.Exhausted):
 			// The kernel reports this even if nobody is knocking, so the last few,
 			// who may just have been let in, get time to finish.
 			l.scheduler.shedSome(pause == maxPause)
@@ -199,21 +198,9 @@ func (l *Listener) acceptInner() (net.Conn, error) {
 	}
 }
 
-// isExhaustion reports whether closing connections would cure err.
-func isExhaustion(err error) bool {
-	const wsaEMFILE, wsaENOBUFS = 10024, 10055 // Windows
-	return isErrno(err, syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM, wsaEMFILE, wsaENOBUFS)
-}
-
 // isTransient reports whether the next Accept may well succeed. Linux reports a
 // new connection's network error as if it were the listener's.
 func isTransient(err error) bool {
 	var t interface{ Temporary() bool }
-	return errors.As(err, &t) && t.Temporary() && !errors.Is(err, os.ErrDeadlineExceeded) ||
-		isErrno(err, syscall.EPROTO, syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH)
-}
-
-func isErrno(err error, among ...syscall.Errno) bool {
-	errno, ok := errors.AsType[syscall.Errno](err)
-	return ok && slices.Contains(among, errno)
+	return errors.As(err, &t) && t.Temporary() && !errors.Is(err, os.ErrDeadlineExceeded) || errno.Is(err, errno.AcceptLost)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin/control"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -185,7 +186,7 @@ func (p *peer) verdict(patience time.Duration) error {
 	switch {
 	case p.failure == nil || time.Since(p.failed) > failureMemory:
 		return nil
-	case !p.member || errors.Is(p.failure, errRefused) || time.Since(p.failing) > patience:
+	case !p.member || errno.Is(p.failure, errno.Refused) || time.Since(p.failing) > patience:
 		return ErrGone
 	}
 	return ErrUnreachable

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+
+	"github.com/holdfast/holdfast/internal/base/errno"
 )
 
 // limits counts flows, in all and by source.
@@ -66,6 +68,17 @@ func sourceOf(client netip.Addr) [16]byte {
 func flowsThatFit(openFiles int) int {
 	keptBack := min(512, openFiles/4)
 	return (openFiles - keptBack) / 2
+}
+
+// shortage says what this host has run out of, if that is what err means.
+func shortage(err error) refusal {
+	switch {
+	case errno.Is(err, errno.NoPort):
+		return refusedPorts
+	case errno.Is(err, errno.Exhausted):
+		return refusedDescriptors
+	}
+	return 0
 }
 
 // A reservedFD is a descriptor to give up when there are no others. With it, a

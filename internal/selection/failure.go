@@ -2,11 +2,10 @@ package selection
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 )
 
 // A failure is why a trial failed, and how much that tells.
@@ -63,8 +62,7 @@ func proofFailure(trial context.Context, edge string, err error) failure {
 }
 
 func timedOut(trial context.Context, err error) bool {
-	netErr, ok := errors.AsType[net.Error](err)
-	return trial.Err() != nil || ok && netErr.Timeout()
+	return trial.Err() != nil || errno.Timeout(err)
 }
 
 func edgeError(reason holdfast.Reason, edge string, err error) error {

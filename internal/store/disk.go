@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 )
 
 // SQLite needs space even to delete, so a database that filled its disk could
@@ -49,7 +49,7 @@ func DiskFull(cause error) error {
 }
 
 func isFull(err error) bool {
-	return sqliteCode(err) == sqlite3.SQLITE_FULL || errors.Is(err, errNoSpace)
+	return sqliteCode(err) == sqlite3.SQLITE_FULL || errno.Is(err, errno.DiskFull)
 }
 
 // typed gives a full disk its Reason.

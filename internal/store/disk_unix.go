@@ -4,8 +4,6 @@ package store
 
 import "golang.org/x/sys/unix"
 
-const errNoSpace = unix.ENOSPC
-
 func diskSpace(dir string) (free, total int64, err error) {
 	var fs unix.Statfs_t
 	err = unix.Statfs(dir, &fs)

@@ -2,8 +2,6 @@ package store
 
 import "golang.org/x/sys/windows"
 
-const errNoSpace = windows.ERROR_DISK_FULL
-
 func diskSpace(dir string) (free, total int64, err error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {

@@ -9,11 +9,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/link"
 )
 
@@ -48,28 +48,18 @@ func Dial(dir string) (*Client, error) {
 	if err == nil {
 		return NewClient(conn), nil
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		err = errno // the path may be a stand-in
+	if number, ok := errors.AsType[syscall.Errno](err); ok {
+		err = number // the path may be a stand-in
 	}
 	switch {
-	case errors.Is(err, fs.ErrPermission):
+	case errno.Is(err, errno.Denied):
 		return nil, fmt.Errorf("reach the daemon in %s: %w%s", dir, fs.ErrPermission, whoMay(dir))
-	case !nobodyListens(err):
+	case !errno.Is(err, errno.NoServer): // a full backlog, or our own lack of descriptors, says nothing of the daemon
 		return nil, fmt.Errorf("reach the daemon in %s: %w", dir, err)
 	case wasRunning && announced(dir): // neither starting nor stopping
 		return nil, fmt.Errorf("a daemon is running in %s, but has no control socket: its log says why, unless the socket was deleted; restart it", dir)
 	}
 	return nil, fmt.Errorf("%w in %s", ErrNotRunning, dir)
-}
-
-// nobodyListens tells a socket that is missing or stale from troubles that say
-// nothing of the daemon, such as a full backlog or our own lack of descriptors.
-func nobodyListens(err error) bool {
-	const wsaEINVAL, wsaENETDOWN, wsaECONNREFUSED = 10022, 10050, 10061 // Windows
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return errors.Is(err, fs.ErrNotExist) || slices.Contains([]syscall.Errno{
-		syscall.ECONNREFUSED, syscall.ENOTDIR, syscall.ENOTSOCK, wsaEINVAL, wsaENETDOWN, wsaECONNREFUSED,
-	}, errno)
 }
 
 // whoMay names the user whose files bar the way to the socket.

@@ -2,7 +2,6 @@ package sock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -11,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/holdfast/holdfast/internal/base/errno"
 )
 
 // UnixPath returns the path in an address of the form unix:PATH or /PATH. An address
@@ -92,13 +93,12 @@ func checkUnixListen(path string) (fs.FileMode, error) {
 
 // removeStale leaves whatever it is not sure of, for the bind to fail on.
 func removeStale(ctx context.Context, path string) error {
-	const wsaECONNREFUSED = syscall.Errno(10061) // Windows
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
 	switch {
 	case err == nil:
 		conn.Close()
 		return fmt.Errorf("listen on %s: another program is listening there", path)
-	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, wsaECONNREFUSED):
+	case errno.Is(err, errno.Refused):
 		return os.Remove(path)
 	}
 	return nil

@@ -38,5 +38,3 @@ func awaitRead(ctx context.Context, f *os.File, mode os.FileMode) error {
 		}
 	}
 }
-
-func isBrokenPipe(err error) bool { return errors.Is(err, syscall.EPIPE) }

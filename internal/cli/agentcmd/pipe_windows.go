@@ -2,10 +2,7 @@ package agentcmd
 
 import (
 	"context"
-	"errors"
 	"os"
-
-	"golang.org/x/sys/windows"
 )
 
 // awaitRead returns nil once the reader of a pipe has taken all that was written,
@@ -19,8 +16,4 @@ func awaitRead(ctx context.Context, f *os.File, _ os.FileMode) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-func isBrokenPipe(err error) bool {
-	return errors.Is(err, windows.ERROR_BROKEN_PIPE) || errors.Is(err, windows.ERROR_NO_DATA)
 }

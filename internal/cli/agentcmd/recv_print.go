@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/logs"
 	"github.com/holdfast/holdfast/internal/mailbox"
 )
@@ -41,7 +42,7 @@ func (p printer) print(ctx context.Context, records []mailbox.Record, shown chan
 	} else {
 		err = p.printAll(records, shown)
 	}
-	if isBrokenPipe(err) {
+	if errno.Is(err, errno.BrokenPipe) {
 		return errReaderLeft
 	}
 	return err

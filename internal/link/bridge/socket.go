@@ -8,10 +8,10 @@ import (
 	"net"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/sock"
 )
 
@@ -76,7 +76,7 @@ func (s *socket) probe() {
 	}
 	defer s.mu.Unlock()
 	_, err := s.conn.Write(nil)
-	if s.sentEOF && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.ETIMEDOUT) {
+	if s.sentEOF && !errno.Is(err, errno.Reset, errno.TimedOut) {
 		err = nil // any write fails now
 	}
 	if err != nil {
@@ -89,10 +89,10 @@ func (s *socket) probe() {
 // failWrites keeps the first error, since later ones no longer tell of a reset.
 func (s *socket) failWrites(err error) error {
 	if s.writeErr == nil && errors.Is(err, os.ErrDeadlineExceeded) {
-		return socketError(err) // which says nothing of the peer
+		return reset(err) // which says nothing of the peer
 	}
 	if s.writeErr == nil {
-		s.writeErr = socketError(err)
+		s.writeErr = writeError(err)
 	}
 	return s.writeErr
 }
@@ -118,7 +118,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		}
 	}
 	if err != nil && !ended {
-		err = socketError(err)
+		err = reset(err)
 	}
 	return n, err
 }
@@ -133,12 +133,16 @@ func (s *socket) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-// socketError tells a peer that closed in good order, and then refused what
+// writeError tells a peer that closed in good order, and then refused what
 // was still coming, from one that aborted.
-func socketError(err error) error {
-	if errors.Is(err, syscall.EPIPE) {
+func writeError(err error) error {
+	if errno.Is(err, errno.BrokenPipe) {
 		return &holdfast.Error{Reason: holdfast.Closed, Detail: "the other end has closed the connection", Err: err}
 	}
+	return reset(err)
+}
+
+func reset(err error) error {
 	return &holdfast.Error{Reason: holdfast.Reset, Detail: "the connection was reset", Err: err}
 }
 

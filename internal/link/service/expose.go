@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/fault"
 	"github.com/holdfast/holdfast/internal/base/names"
 	"github.com/holdfast/holdfast/internal/base/sock"
@@ -98,7 +99,7 @@ func (b Backend) connect(ctx context.Context) (net.Conn, error) {
 	// Where TCP would wait for room in the server's backlog, a Unix socket fails.
 	for giveUp := time.Now().Add(dialTimeout); ; time.Sleep(backlogPoll) {
 		conn, err := dialer.DialContext(ctx, "unix", path)
-		if !errors.Is(err, syscall.EAGAIN) || time.Now().After(giveUp) {
+		if !errno.Is(err, errno.BacklogFull) || time.Now().After(giveUp) {
 			return conn, err
 		}
 	}
@@ -129,7 +130,7 @@ func unavailable(err error) error {
 	detail := "unavailable: the service is exposed, but refuses connections or cannot be reached"
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		detail = "unavailable: the service is exposed, but its host name does not resolve"
-	} else if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
+	} else if errno.Timeout(err) {
 		detail = "unavailable: the service is exposed, but does not answer"
 	}
 	return &holdfast.Error{Reason: holdfast.Unavailable, Detail: detail}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/wire"
 	"github.com/holdfast/holdfast/internal/wire/probe"
 )
@@ -27,17 +28,17 @@ func ResultOf(addr netip.AddrPort, times probe.Result, err error) (Result, bool)
 	return result, !couldNotTry(addr, err)
 }
 
-// Refused reports whether a [Result.Failure] says that the port was closed. Each
-// system has its own sentence for that.
+// Refused reports whether a [Result.Failure] says that the port was closed.
 func Refused(failure string) bool {
 	return strings.HasPrefix(failure, string(probe.Connect)) && strings.Contains(failure, "refused")
 }
 
 func cause(err error) string {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno.Error()
-	}
-	switch {
+	switch number, ok := errors.AsType[syscall.Errno](err); {
+	case errno.Is(err, errno.Refused):
+		return "connection refused" // for Refused, whatever the system's language
+	case ok:
+		return number.Error()
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return "timed out"
 	case errors.Is(err, io.EOF):
@@ -50,10 +51,10 @@ func cause(err error) string {
 // as when it lacks IPv6. A router on the way can cause the same errors, but not
 // for a UDP socket, which sends nothing as it connects.
 func couldNotTry(addr netip.AddrPort, err error) bool {
-	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
-	case syscall.EMFILE, syscall.ENFILE:
+	switch {
+	case errno.Is(err, errno.Exhausted):
 		return true
-	case syscall.ENETUNREACH, syscall.EADDRNOTAVAIL, syscall.EAFNOSUPPORT:
+	case errno.Is(err, errno.NoRoute):
 		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addr))
 		if err == nil {
 			conn.Close()

@@ -15,9 +15,9 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/logs"
 	"github.com/holdfast/holdfast/internal/base/version"
 	"github.com/holdfast/holdfast/internal/identity/pin"
@@ -204,7 +204,7 @@ func (w *witness) logStatus(reply Reply, err error) {
 	const hungUp = "hung up"
 	status := "counted" + reply.Refusal
 	// Which of these a refusal gives depends on whether a read or a write meets it.
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+	if errors.Is(err, io.EOF) || errno.Is(err, errno.Reset, errno.BrokenPipe) {
 		status = hungUp
 	} else if err != nil {
 		status = cause(err)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/base/errno"
 )
 
 // About what the agent's database needs to start and to take a few messages.
@@ -23,7 +25,7 @@ func checkDisk(dir string) Step {
 	err := writeSample(dir)
 	step := Step{Hop: Disk, Took: time.Since(start)}
 	switch {
-	case errors.Is(err, errDiskFull), errors.Is(err, errOverQuota):
+	case errno.Is(err, errno.DiskFull):
 		return step.fail(DiskFull, err)
 	case err != nil:
 		return step.fail(Unwritable, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/selection/proxy"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -145,11 +146,11 @@ func (cfg *Config) connect(ctx context.Context, target string) (net.Conn, []Step
 	switch {
 	case err == nil:
 		return conn, []Step{step}
-	case errors.Is(err, errReset): // it accepted, and reset faster than we looked
+	case errno.Is(err, errno.Reset): // it accepted, and reset faster than we looked
 		return nil, []Step{step, Step{Hop: Origin}.fail(OriginDead, err)}
-	case errors.Is(err, errRefused):
+	case errno.Is(err, errno.Refused):
 		return nil, []Step{step.fail(EdgeDown, err)}
-	case errors.Is(err, errNoRoute), errors.Is(err, errNoAddress), errors.Is(err, errNoFamily):
+	case errno.Is(err, errno.NoRoute):
 		return nil, []Step{step.fail(NoRoute, err)}
 	}
 	return nil, []Step{step.fail(BlockedPort, err)}

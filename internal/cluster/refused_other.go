@@ -1,8 +1,0 @@
-//go:build !windows
-
-package cluster
-
-import "syscall"
-
-// errRefused shows that nothing listens at an address.
-const errRefused = syscall.ECONNREFUSED
