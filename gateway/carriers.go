@@ -78,10 +78,11 @@ func (cs *carriers) attach(c *pendingConn, o offer, hello *wire.Hello, attach *w
 func (cs *carriers) newLink(held *heldLink) { cs.begin(held, link.New) }
 
 func (cs *carriers) begin(held *heldLink, create func(link.Config) *link.Link) {
-	memory, leave := cs.shares.join(held.agent.Tenant)
+	share, leave := cs.shares.join(held.agent.Tenant)
 	held.link = create(link.Config{
-		Side: link.GatewaySide, Grace: cs.grace, Memory: memory, Streams: cs.streams, OpenGap: openGap,
+		Side: link.GatewaySide, Grace: cs.grace, Memory: share.memory, Streams: cs.streams, OpenGap: openGap,
 		Opened:   func() time.Duration { return cs.shares.opened(held.agent.Tenant) },
+		Active:   share.active,
 		Incoming: func(s *link.Stream) { cs.inbound.route(held, s) },
 		Report:   cs.record.Link(held.agent.Name, held.agent.Tenant),
 	})

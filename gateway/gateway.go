@@ -119,14 +119,15 @@ func assemble(cfg Config, inst *installation.Installation, platform cluster.Plat
 	g.observer = newObserver(e, inst.Store(), g.cluster)
 	g.fleet = &fleet{directory: directory, links: g.links, observer: g.observer, cluster: g.cluster}
 	g.dialer = &dialer{env: e, directory: directory, links: g.links, cluster: g.cluster}
-	g.messages = newMessages(e, cfg, inst.Store(), directory, g.cluster)
-	g.inbound = newInbound(e, cfg, g.links, g.messages.box)
+	shares := newShares(linkMemory)
+	g.messages = newMessages(e, cfg, inst.Store(), directory, g.cluster, shares)
+	g.inbound = newInbound(e, cfg, g.links, g.messages.box, shares)
 	g.renewals = newRenewals(e, inst, g.links)
 	g.access = newAccessLog(e, cfg.AccessLog)
 	g.record = record.New(e.log)
 	carriers := &carriers{
 		env: e, links: g.links, cluster: g.cluster, monitor: g.monitor, inbound: g.inbound, mailbox: g.messages.box, renewals: g.renewals,
-		observer: g.observer, record: g.record, grace: cfg.Grace, shares: newShares(linkMemory), streams: link.NewBudget(maxStreams),
+		observer: g.observer, record: g.record, grace: cfg.Grace, shares: shares, streams: link.NewBudget(maxStreams),
 	}
 	g.greeter = &greeter{
 		env: e, directory: directory, links: g.links, monitor: g.monitor, access: g.access, carriers: carriers,

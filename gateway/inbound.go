@@ -30,15 +30,16 @@ type inbound struct {
 	authorizer *authorizer
 	services   *service.Registry
 	mailbox    *mailbox.Mailbox
+	shares     *shares
 	caps       caps
 	backends   backendConns
 }
 
-func newInbound(e env, cfg Config, links *linkTable, box *mailbox.Mailbox) *inbound {
+func newInbound(e env, cfg Config, links *linkTable, box *mailbox.Mailbox, shares *shares) *inbound {
 	services := service.NewRegistry("the gateway")
 	services.Process = e.process
 	return &inbound{
-		env: e, links: links, authorizer: newAuthorizer(e, cfg), services: services, mailbox: box,
+		env: e, links: links, authorizer: newAuthorizer(e, cfg), services: services, mailbox: box, shares: shares,
 		caps: caps{perAgent: cfg.AgentStreams, perTenant: cfg.TenantStreams, services: cfg.ServiceCaps, open: map[pool]int{}},
 	}
 }
@@ -73,11 +74,18 @@ func (in *inbound) route(held *heldLink, s *link.Stream) {
 		in.metrics.streamsIn.Inc()
 		in.services.RouteIn(view, s)
 	}
-	if in.authorizer.hook == nil {
+	wait := in.shares.streamTurn(agent.Tenant)
+	if wait == 0 && in.authorizer.hook == nil {
 		admit()
-	} else {
-		in.tasks.Go(admit) // a program's hook must not hold up the link
+		return
 	}
+	in.tasks.Go(func() { // neither the wait nor a program's hook may hold up the link
+		select {
+		case <-time.After(wait):
+		case <-s.Context().Done():
+		}
+		admit()
+	})
 }
 
 // take refuses s if it is beyond one of limits.

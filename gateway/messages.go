@@ -61,12 +61,13 @@ type messages struct {
 	webhook   *webhook.Webhook // nil without Messages.Webhook
 }
 
-func newMessages(e env, cfg Config, db *store.Gateway, directory *directory, member cluster.Member) *messages {
+func newMessages(e env, cfg Config, db *store.Gateway, directory *directory, member cluster.Member, shares *shares) *messages {
 	m, limits := &messages{env: e, directory: directory, stored: db.Mail(e.tasks.ctx)}, cfg.Messages
 	m.box = mailbox.New(mailbox.Config{
 		Store: m.stored, Term: member.Terms(), Log: cfg.Logger, Recipient: m.recipient, Allow: newAuthorizer(e, cfg).topicCheck(),
 		OutboxQuota: limits.OutboxQuota, InboxQuota: limits.InboxQuota, TenantQuota: limits.TenantQuota, Cancellable: true,
 		Rates: mailbox.Rates{Total: cmp.Or(limits.Rate, defaultMessageRate), PerAgent: limits.AgentRate, PerTenant: limits.TenantRate},
+		Turn:  shares.batchTurn,
 	})
 	e.metrics.add(newMessageCollector(e.tasks, m.box))
 	return m

@@ -22,6 +22,8 @@ const (
 // Each agent without a tenant has only its link's own limits.
 type shares struct {
 	memory *link.Budget
+	cpu    shortage
+	recent activity
 
 	mu      sync.Mutex
 	tenants map[string]*share // those that have links; "" stands for the agents with none
@@ -30,21 +32,23 @@ type shares struct {
 type share struct {
 	links  int
 	memory *link.Budget
+	active func() // notes that the tenant's streams are in use
 	opens  pace.Allowance
 	moves  pace.Allowance
+	booked time.Time // when the turns that it has been given are over
 }
 
 func newShares(memory int) *shares {
 	return &shares{memory: link.NewBudget(memory), tenants: map[string]*share{}}
 }
 
-// join counts a link of the tenant until leave is called, and returns the memory that it draws on.
-func (ss *shares) join(tenant string) (memory *link.Budget, leave func()) {
+// join counts a link of the tenant until leave is called.
+func (ss *shares) join(tenant string) (_ *share, leave func()) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	s := ss.tenants[tenant]
 	if s == nil {
-		s = &share{memory: ss.memory}
+		s = &share{memory: ss.memory, active: ss.recent.of(tenant)}
 		if tenant != "" {
 			// For each core, a tenant may open streams as fast as one agent may.
 			every := openGap / time.Duration(runtime.GOMAXPROCS(0))
@@ -53,7 +57,7 @@ func (ss *shares) join(tenant string) (memory *link.Budget, leave func()) {
 		ss.tenants[tenant] = s
 	}
 	s.links++
-	return s.memory, func() {
+	return s, func() {
 		ss.mu.Lock()
 		defer ss.mu.Unlock()
 		if s.links--; s.links == 0 {
@@ -87,11 +91,13 @@ func (ss *shares) moved(tenant string) {
 }
 
 // moveWait returns how long one of the tenant's agents must wait to resume its link.
+// A move takes no turn, so a fleet that only moves is not slowed by a shortage, but it
+// does wait for the turns that the tenant has taken.
 func (ss *shares) moveWait(tenant string) time.Duration {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	if s := ss.contending(tenant); s != nil {
-		return min(max(time.Until(s.moves.Next()), 0), moveDelay)
+		return min(max(time.Until(s.moves.Next()), time.Until(s.booked.Add(-turnCredit)), 0), moveDelay)
 	}
 	return 0
 }

@@ -45,6 +45,9 @@ type Config struct {
 	// Opened, if set, is told of each stream that the peer opens, and returns how
 	// long it must wait for the sake of other links. It must not use the link.
 	Opened func() time.Duration
+	// Active, if set, is told of each frame of the peer's streams. It must be quick, and
+	// must not use the link.
+	Active func()
 
 	// Incoming is called by the read loop with each stream that the peer opens,
 	// and must not block. The stream must be closed or aborted in the end, and

@@ -77,6 +77,9 @@ func (c *Carrier) receive(t wire.Type, f *frame) (opened *Stream, rest time.Dura
 }
 
 func (c *Carrier) count(size int) {
+	if active := c.link.cfg.Active; active != nil {
+		active()
+	}
 	c.link.received++
 	c.pulse.traffic()
 	if c.ackBytes += size; c.ackBytes >= ackEvery {

@@ -83,7 +83,15 @@ func (b *Mailbox) receive(ctx context.Context, x *exchange, v *admission, from s
 	if err := checkOffer(l.Topic, sizes); err != nil {
 		return 0, err
 	}
-	n, err := b.wouldFit(l, from.Tenant, sizes[:min(len(sizes), v.share())])
+	sizes = sizes[:min(len(sizes), v.share())]
+	if b.cfg.Turn != nil {
+		n, wait := b.cfg.Turn(from.Tenant, len(sizes))
+		if err := sleep(ctx, wait); err != nil {
+			return 0, err
+		}
+		sizes = sizes[:n]
+	}
+	n, err := b.wouldFit(l, from.Tenant, sizes)
 	if err != nil {
 		return 0, err
 	}

@@ -63,6 +63,9 @@ type Config struct {
 	Cancellable bool
 	// Rates pace what arrives.
 	Rates Rates
+	// Turn, if set, is asked about each offer of a tenant's messages. It returns how many
+	// of them may come, at least one, and how long they must wait first.
+	Turn func(tenant string, offered int) (n int, wait time.Duration)
 	// Term is set if other mailboxes share the database. The context that it
 	// returns ends before they may take over the queues that this one holds.
 	Term func() context.Context

@@ -172,3 +172,23 @@ func TestAFloodAtTheRateDoesNotQueueBeforeAnotherTenant(t *testing.T) {
 		}
 	})
 }
+
+func TestABacklogComesInTheTurnsThatItIsGiven(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const backlog, batch, wait = 100, 10, time.Minute
+		agent, gateway := openSide(t, "", Config{}), openSide(t, "", Config{Turn: func(tenant string, offered int) (int, time.Duration) {
+			if tenant != "acme" {
+				t.Errorf("a turn for %q", tenant)
+			}
+			return min(offered, batch), wait
+		}})
+		runs := gateway.handle("t", nil)
+		agent.sendNumbers("t", 0, backlog)
+		join(agent, gateway, holdfast.Peer{Agent: "a", Tenant: "acme"}, nil)
+		settle()
+		for n := 0; n <= backlog; n += batch {
+			runs.want(t, numbers(0, n)...)
+			pass(wait)
+		}
+	})
+}
