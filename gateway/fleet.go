@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/admin/control"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -97,10 +98,8 @@ func (f *fleet) serveCarriers(context.Context, control.None) ([]admin.Carrier, e
 
 // carriers describes those that are attached here.
 func (lt *linkTable) carriers() []admin.Carrier {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	carriers := make([]admin.Carrier, 0, lt.linked)
-	for name, p := range lt.agents {
+	carriers := make([]admin.Carrier, 0, lt.size())
+	for name, p := range locked.All(&lt.mu, lt.agents) {
 		if p.held == nil {
 			continue
 		}

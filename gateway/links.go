@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/base/pace"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/store"
@@ -253,9 +254,7 @@ func (lt *linkTable) current(agent store.Agent) store.Agent {
 
 // changedAgents names those that change was called for.
 func (lt *linkTable) changedAgents() (names []string) {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	for name, p := range lt.agents {
+	for name, p := range locked.All(&lt.mu, lt.agents) {
 		if p.changed != nil {
 			names = append(names, name)
 		}
@@ -338,10 +337,8 @@ func (lt *linkTable) nextArrival(name string) <-chan struct{} {
 }
 
 func (lt *linkTable) all() []*link.Link {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	links := make([]*link.Link, 0, lt.linked)
-	for _, p := range lt.agents {
+	links := make([]*link.Link, 0, lt.size())
+	for _, p := range locked.All(&lt.mu, lt.agents) {
 		if p.held != nil {
 			links = append(links, p.held.link)
 		}

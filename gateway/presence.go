@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/base/wake"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/link"
@@ -189,9 +189,7 @@ func (o *observer) close() {
 }
 
 func (o *observer) judgeSilences() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for identity, end := range o.missing {
+	for identity, end := range locked.All(&o.mu, o.missing) {
 		if time.Since(end.Time) < store.OfflineAfter {
 			continue
 		}
@@ -204,8 +202,9 @@ func (o *observer) judgeSilences() {
 
 // flush stores the sightings that wait now or, if it is time, only a sign of life.
 func (o *observer) flush(ctx context.Context) error {
+	waiting := locked.Keys(&o.mu, o.unstored)
 	o.mu.Lock()
-	waiting, busy := slices.Collect(maps.Keys(o.unstored)), len(o.carried) > 0
+	busy := len(o.carried) > 0
 	o.mu.Unlock()
 	if len(waiting) == 0 && busy && time.Since(o.stored) >= store.ObserverBeat {
 		return o.store(ctx, nil)
@@ -236,16 +235,16 @@ func (o *observer) store(ctx context.Context, identities []string) error {
 	}
 
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	for _, identity := range identities {
 		o.unstored[identity] = slices.DeleteFunc(o.unstored[identity], func(s store.Sighting) bool { return s.Number <= taken })
 		if len(o.unstored[identity]) == 0 {
 			delete(o.unstored, identity)
 		}
 	}
+	o.mu.Unlock()
 	// After a gap in which others may have given this gateway up, it says again who is here.
 	if !o.stored.IsZero() && time.Since(o.stored) >= store.OfflineAfter {
-		for _, v := range o.carried {
+		for _, v := range locked.All(&o.mu, o.carried) {
 			confirmation := v.arrival
 			confirmation.Kind, confirmation.Time = store.Confirmed, v.heard()
 			o.note(confirmation)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/base/wake"
 )
 
@@ -65,19 +66,15 @@ func (p *placer) recheck(agent string) {
 }
 
 func (p *placer) recheckAll() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for agent := range p.links {
+	for agent := range locked.All(&p.mu, p.links) {
 		p.pending[agent] = struct{}{}
 	}
 	wake.Up(p.wake)
 }
 
 func (p *placer) take() map[string]time.Time {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	batch := map[string]time.Time{}
-	for agent := range p.pending {
+	for agent := range locked.All(&p.mu, p.pending) {
 		if len(batch) == placeBatch {
 			wake.Up(p.wake)
 			break

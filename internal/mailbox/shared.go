@@ -3,11 +3,10 @@ package mailbox
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/store"
 )
 
@@ -110,12 +109,9 @@ func (b *Mailbox) Reclaim() {
 
 // RescanAll is [Mailbox.Rescan] for every connected peer in turn.
 func (b *Mailbox) RescanAll() {
-	b.mu.Lock()
-	senders := slices.Collect(maps.Values(b.senders))
-	b.mu.Unlock()
 	b.tasks.start(func() {
-		for _, c := range senders {
-			if b.ctx.Err() == nil {
+		for _, agent := range locked.Keys(&b.mu, b.senders) {
+			if c := b.sender(agent); c != nil && b.ctx.Err() == nil {
 				c.resume()
 			}
 		}

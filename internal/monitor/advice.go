@@ -3,12 +3,12 @@ package monitor
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/monitor/verdict"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -37,20 +37,24 @@ func (f *fleet) advise(s *Snapshot) {
 			warnings = append(warnings, warning{e.Addresses, e.Routes, e.Drain})
 		}
 	}
-	f.advising.Lock()
-	defer f.advising.Unlock()
-	var carriers []*Carrier
+	var due bool
+	var recovered []netip.AddrPort
 	f.mu.Lock()
 	if f.snapshot == nil || !s.At.Before(f.snapshot.At) {
-		if !slices.EqualFunc(warnings, f.warnings, warning.equal) || len(warnings) > 0 && s.At.After(f.repeatAt) {
-			carriers, f.repeatAt = slices.Collect(maps.Keys(f.carriers)), s.At.Add(adviceRepeat)
+		if due = !slices.EqualFunc(warnings, f.warnings, warning.equal) || len(warnings) > 0 && s.At.After(f.repeatAt); due {
+			f.repeatAt = s.At.Add(adviceRepeat)
 		}
-		f.noteRecoveries(s)
+		recovered = f.noteRecoveries(s)
 		f.snapshot, f.warnings = s, warnings
 	}
 	f.mu.Unlock()
-	for _, carrier := range carriers {
-		carrier.advise()
+	for _, edge := range recovered {
+		f.doubtFailures(edge, s.At.Add(recoveryDoubt))
+	}
+	if due {
+		for _, carrier := range locked.Keys(&f.mu, f.carriers) {
+			carrier.advise()
+		}
 	}
 }
 
@@ -59,12 +63,17 @@ func (w warning) equal(other warning) bool {
 		w.drain.From.Equal(other.drain.From) && w.drain.Until.Equal(other.drain.Until)
 }
 
-// advise names only edges of the agent's own route. The caller holds advising,
-// without which the fleet's snapshot and warnings do not change.
+// advise names only edges of the agent's own route.
 func (c *Carrier) advise() {
+	c.advising.Lock()
+	defer c.advising.Unlock()
+	c.fleet.mu.Lock()
+	warnings := c.fleet.warnings
+	c.fleet.mu.Unlock()
+
 	advice := &wire.Advice{TtlMs: wire.Millis(adviceFor)}
 	var last, leave []netip.AddrPort
-	for _, w := range c.fleet.warnings {
+	for _, w := range warnings {
 		if !slices.Contains(w.routes, c.peer.SNI) && !slices.Contains(w.addresses, c.dialled) {
 			continue
 		}

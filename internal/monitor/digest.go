@@ -51,7 +51,6 @@ type sharing struct {
 	wanted     bool // somebody asks for digests
 	reports    []forwardedReport
 	headerless map[netip.Addr]bool
-	told       digest
 	heard      map[string]digest // by gateway
 }
 
@@ -65,29 +64,26 @@ func (m *Monitor) forward(source netip.Addr, report *witness.Report) {
 }
 
 // Digest returns the news for the monitors of other gateways, or "" if there is
-// none. Only the gateway that publishes DNS tells how that is going.
+// none. Only the gateway that publishes DNS tells how that is going. Calls must not
+// overlap.
 func (m *Monitor) Digest(publishes bool) string {
+	d := digest{Use: m.uses()}
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	s := &m.sharing
-	s.wanted = true
-	d := digest{Use: map[string]use{}, at: s.told.at}
-	for _, e := range m.edges {
-		if u := m.fleet.use(e.Edge, time.Now()); u.Agents > 0 || len(u.Reach) > 0 {
-			d.Use[e.Name] = u
-		}
-	}
+	s.wanted, d.Reports, d.Headerless = true, s.reports, slices.Collect(maps.Keys(s.headerless))
+	s.reports = nil
+	clear(s.headerless)
 	if publishes {
 		d.Publications = maps.Clone(m.publications)
 	}
-	if len(s.reports)+len(s.headerless) == 0 && reflect.DeepEqual(d, s.told) && time.Since(d.at) < digestRepeat {
+	m.mu.Unlock()
+
+	state := digest{Use: d.Use, Publications: d.Publications, at: m.told.at}
+	if len(d.Reports)+len(d.Headerless) == 0 && reflect.DeepEqual(state, m.told) && time.Since(state.at) < digestRepeat {
 		return ""
 	}
-	d.at = time.Now()
-	s.told = d
-	d.Reports, d.Headerless = s.reports, slices.Collect(maps.Keys(s.headerless))
-	s.reports = nil
-	clear(s.headerless)
+	state.at = time.Now()
+	m.told = state
 	text, _ := json.Marshal(d) // it has only strings, times and numbers that came as JSON
 	return string(text)
 }
@@ -120,19 +116,35 @@ func (m *Monitor) Forget(gateway string) {
 	delete(m.sharing.heard, gateway)
 }
 
-// add counts the agents that other gateways have on an edge in.
-func (s *sharing) add(u use, edge string, now time.Time) use {
-	for _, d := range s.heard {
-		if theirs := d.Use[edge]; now.Sub(d.at) < digestLife {
-			u.Agents, u.Reach = u.Agents+theirs.Agents, append(u.Reach, theirs.Reach...)
-			u.Remaining = append(u.Remaining, theirs.Remaining...)
+// clusterUses is like uses, and counts the agents of other gateways in.
+func (m *Monitor) clusterUses() map[string]use {
+	m.mu.Lock()
+	heard := slices.Collect(maps.Values(m.sharing.heard))
+	m.mu.Unlock()
+	parts := map[string][]use{}
+	for _, d := range append(heard, digest{Use: m.uses(), at: time.Now()}) {
+		for edge, u := range d.Use {
+			if time.Since(d.at) < digestLife {
+				parts[edge] = append(parts[edge], u)
+			}
 		}
 	}
+	uses := map[string]use{}
+	for edge, all := range parts {
+		uses[edge] = sum(all)
+	}
+	return uses
+}
+
+func sum(parts []use) (u use) {
 	tenants := map[string]Reach{}
-	for _, r := range u.Reach {
-		tenants[r.Tenant] = tenants[r.Tenant].plus(r)
+	for _, part := range parts {
+		u.Agents, u.Remaining = u.Agents+part.Agents, append(u.Remaining, part.Remaining...)
+		for _, r := range part.Reach {
+			tenants[r.Tenant] = tenants[r.Tenant].plus(r)
+		}
 	}
 	slices.SortFunc(u.Remaining, func(a, b Straggler) int { return cmp.Compare(a.Agent, b.Agent) })
-	u.Reach, u.Remaining = listReach(tenants), u.Remaining[:min(len(u.Remaining), maxStragglers)]
+	u.Reach, u.Remaining = listReach(maps.All(tenants)), u.Remaining[:min(len(u.Remaining), maxStragglers)]
 	return u
 }

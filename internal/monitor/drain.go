@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/monitor/verdict"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -84,17 +85,18 @@ func (e *Edge) showDrain(now time.Time) {
 	e.State, e.Since, e.Detail, e.Advice = verdict.Draining, e.Drain.From, detail, advice
 }
 
-// stragglers returns the first by name of the carriers through a drained edge. The
-// caller holds the mutex.
+// stragglers returns the first by name of the carriers through a drained edge.
 func (f *fleet) stragglers(drained store.Edge, groups []map[*Carrier]struct{}) (list []Straggler) {
 	var first []*Carrier
 	for _, group := range groups {
-		for c := range group {
+		for c := range locked.All(&f.mu, group) {
 			i, _ := slices.BinarySearchFunc(first, c, func(a, b *Carrier) int { return cmp.Compare(a.peer.Agent, b.peer.Agent) })
 			first = slices.Insert(first, i, c)
 			first = first[:min(len(first), maxStragglers)]
 		}
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, c := range first {
 		list = append(list, Straggler{c.peer.Agent, c.peer.Tenant, c.whyStays(drained)})
 	}

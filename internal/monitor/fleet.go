@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -18,7 +19,9 @@ type Carrier struct {
 	dialled netip.AddrPort
 	tell    func(*wire.Advice)
 
-	advised bool // its last advice was not empty; guarded by fleet.advising
+	// advising keeps its advice in order. It is taken outside fleet.mu.
+	advising sync.Mutex
+	advised  bool // its last advice was not empty
 
 	// The rest is guarded by fleet.mu.
 	// inherits says that its agent has tried edges before, and has yet to say how that went.
@@ -34,11 +37,8 @@ type way struct {
 }
 
 // fleet keeps running counts, so that a snapshot costs the same with any number
-// of agents. Its mutex may be taken inside the monitor's.
+// of agents. Every arriving carrier needs its mutex, and the monitor's.
 type fleet struct {
-	// advising keeps advice in order. It is held, outside mu, while carriers are told.
-	advising sync.Mutex
-
 	mu        sync.Mutex
 	carriers  map[*Carrier]struct{}
 	ways      map[way]map[*Carrier]struct{}
@@ -49,26 +49,27 @@ type fleet struct {
 	repeatAt  time.Time
 }
 
+func newFleet() *fleet {
+	return &fleet{
+		carriers: map[*Carrier]struct{}{}, ways: map[way]map[*Carrier]struct{}{},
+		reach: map[netip.AddrPort]map[string]Reach{}, recovered: map[netip.AddrPort]time.Time{},
+	}
+}
+
 // Attach records a carrier that has attached, until [Carrier.Detach]. Why is the agent's
 // reason for dialling, which is empty on the first attempt of a process. Tell is called
 // with advice for it, now and whenever that changes, and must not block.
 func (m *Monitor) Attach(peer holdfast.Peer, dialled netip.AddrPort, why holdfast.Reason, tell func(*wire.Advice)) *Carrier {
-	f := &m.fleet
-	c := &Carrier{fleet: f, peer: peer, dialled: dialled, tell: tell, inherits: why != ""}
-	f.advising.Lock()
-	defer f.advising.Unlock()
+	f := m.fleet
+	// Even empty advice is sent, to cancel what an earlier carrier brought.
+	c := &Carrier{fleet: f, peer: peer, dialled: dialled, tell: tell, advised: true, inherits: why != ""}
 	f.mu.Lock()
-	if f.carriers == nil {
-		f.carriers, f.ways, f.reach = make(map[*Carrier]struct{}), make(map[way]map[*Carrier]struct{}), make(map[netip.AddrPort]map[string]Reach)
-	}
 	f.carriers[c] = struct{}{}
 	if f.ways[c.way()] == nil {
 		f.ways[c.way()] = make(map[*Carrier]struct{})
 	}
 	f.ways[c.way()][c] = struct{}{}
 	f.mu.Unlock()
-	// Even empty advice is sent, to cancel what an earlier carrier brought.
-	c.advised = true
 	c.advise()
 	return c
 }
@@ -90,12 +91,29 @@ func (c *Carrier) Detach() {
 	c.believe(nil)
 }
 
+// uses returns, by name, what this gateway's agents make of each edge that they use
+// or have tried. It holds no mutex for long, since tenants may be as many as agents.
+func (m *Monitor) uses() map[string]use {
+	var edges []store.Edge
+	m.mu.Lock()
+	for _, e := range m.edges {
+		edges = append(edges, e.Edge)
+	}
+	m.mu.Unlock()
+	uses := map[string]use{}
+	for _, e := range edges {
+		if u := m.fleet.use(e, time.Now()); u.Agents > 0 || len(u.Reach) > 0 {
+			uses[e.Name] = u
+		}
+	}
+	return uses
+}
+
 // use returns how many carriers run through e, and what agents say of it.
-func (f *fleet) use(e store.Edge, now time.Time) use {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	u := use{Reach: listReach(f.reach[e.Addresses[0]])}
+func (f *fleet) use(e store.Edge, now time.Time) (u use) {
 	var groups []map[*Carrier]struct{}
+	f.mu.Lock()
+	tenants := f.reach[e.Addresses[0]]
 	// An agent that has a proxy resolve the name cannot say what it dialled.
 	for _, address := range append(slices.Clip(e.Addresses), netip.AddrPort{}) {
 		for _, source := range e.Sources {
@@ -103,6 +121,8 @@ func (f *fleet) use(e store.Edge, now time.Time) use {
 			u.Agents, groups = u.Agents+len(group), append(groups, group)
 		}
 	}
+	f.mu.Unlock()
+	u.Reach = listReach(locked.All(&f.mu, tenants))
 	if !e.Drain.IsZero() && now.After(e.Drain.Until) {
 		u.Remaining = f.stragglers(e, groups)
 	}

@@ -145,3 +145,21 @@ func TestAnEdgeIsNotBlamedForAnOutageThatIsOver(t *testing.T) {
 		}
 	})
 }
+
+func TestACarrierAttachesWhileTheFleetIsBeingAdvised(t *testing.T) {
+	bubble(t, "a b", func(t *testing.T, w *world) {
+		var late *agent
+		done := make(chan struct{})
+		w.Attach(holdfast.Peer{Agent: "early", SNI: route}, address("b"), "", func(advice *wire.Advice) {
+			if len(advice.Leave) > 0 && late == nil {
+				late = w.attach("late", "", route, "b") // it would wait for ever for a mutex of the fleet's
+				close(done)
+			}
+		})
+		w.register("a", func(e *store.Edge) { e.Drain = store.Drain{From: time.Now(), Until: time.Now().Add(time.Minute)} })
+		<-done
+		if got := late.advice.Load(); len(got.Leave) != 1 {
+			t.Errorf("the latecomer was told %v", got)
+		}
+	})
+}

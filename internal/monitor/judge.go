@@ -11,12 +11,15 @@ import (
 
 // judge brings the verdicts, the snapshot and the agents' advice up to date.
 func (m *Monitor) judge() *Snapshot {
+	m.counting.Lock()
+	uses := m.clusterUses()
 	m.mu.Lock()
-	before, s := m.snapshot, m.takeSnapshot(time.Now())
+	before, s := m.snapshot, m.takeSnapshot(time.Now(), uses)
 	m.snapshot = s
 	close(m.changed)
 	m.changed = make(chan struct{})
 	m.mu.Unlock()
+	m.counting.Unlock()
 
 	m.fleet.advise(s)
 	if before != nil {
@@ -25,7 +28,7 @@ func (m *Monitor) judge() *Snapshot {
 	return s
 }
 
-func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
+func (m *Monitor) takeSnapshot(now time.Time, uses map[string]use) *Snapshot {
 	s := &Snapshot{
 		At: now, Ready: m.ready, Settling: m.settling(now),
 		Interval: m.pace.interval, Round: m.pace.rounds(1),
@@ -35,7 +38,7 @@ func (m *Monitor) takeSnapshot(now time.Time) *Snapshot {
 	carriers := make(map[string]int)
 	for i, e := range m.edges {
 		s.Edges[i] = Edge{Edge: e.Edge, History: e.history}
-		u := m.sharing.add(m.fleet.use(e.Edge, now), e.Name, now)
+		u := uses[e.Name]
 		s.Edges[i].Agents, s.Edges[i].Reach, s.Edges[i].Remaining = u.Agents, u.Reach, u.Remaining
 		carriers[e.Name] = s.Edges[i].Agents
 		s.Witnesses = append(s.Witnesses, Witness{Name: e.Name, Site: e.Site})

@@ -58,10 +58,13 @@ type Config struct {
 type Monitor struct {
 	cfg   Config
 	log   *slog.Logger
-	fleet fleet
+	fleet *fleet
 	// syncing admits one reading of the registry at a time, so that an older one
 	// never overwrites a newer.
 	syncing chan struct{}
+	// counting does the same for the counts of agents. It is taken outside mu.
+	counting sync.Mutex
+	told     digest // belongs to Digest
 
 	mu      sync.Mutex
 	edges   []*edge // by name
@@ -93,6 +96,7 @@ func New(cfg Config) *Monitor {
 	m := &Monitor{
 		cfg:          cfg,
 		log:          logs.Limit(cfg.Logger),
+		fleet:        newFleet(),
 		syncing:      make(chan struct{}, 1),
 		pace:         paceOf(cfg.Interval, 0),
 		headerless:   make(map[netip.Addr]time.Time),

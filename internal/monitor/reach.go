@@ -3,11 +3,13 @@ package monitor
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
@@ -116,29 +118,30 @@ func (c *Carrier) tally(n int) {
 	}
 }
 
-// noteRecoveries doubts what agents hold against the edges that s finds alive again.
-// The caller holds the mutex.
-func (f *fleet) noteRecoveries(s *Snapshot) {
+// noteRecoveries returns the edges that s finds alive again. The caller holds the mutex.
+func (f *fleet) noteRecoveries(s *Snapshot) (edges []netip.AddrPort) {
 	if f.snapshot == nil {
-		f.recovered = make(map[netip.AddrPort]time.Time)
-		return
+		return nil
 	}
 	maps.DeleteFunc(f.recovered, func(_ netip.AddrPort, at time.Time) bool { return s.At.Sub(at) > recoveryDoubt })
 	for _, was := range f.snapshot.Edges {
 		if !was.dead || len(was.Proven) == 0 {
 			continue
 		}
-		if e, _ := s.Edge(was.Name); !e.Works() {
-			continue
+		if e, _ := s.Edge(was.Name); e.Works() {
+			f.recovered[was.Addresses[0]], edges = s.At, append(edges, was.Addresses[0])
 		}
-		edge := was.Addresses[0]
-		f.recovered[edge] = s.At
-		for c := range f.carriers {
-			if said, ok := c.claims[edge]; ok && !said.reached {
-				claims := maps.Clone(c.claims)
-				claims[edge] = claim{reported: said.reported, doubted: s.At.Add(recoveryDoubt)}
-				c.believe(claims)
-			}
+	}
+	return edges
+}
+
+// doubtFailures sets aside, for a time, what agents hold against an edge.
+func (f *fleet) doubtFailures(edge netip.AddrPort, until time.Time) {
+	for c := range locked.All(&f.mu, f.carriers) {
+		if said, ok := c.claims[edge]; ok && !said.reached {
+			claims := maps.Clone(c.claims)
+			claims[edge] = claim{reported: said.reported, doubted: until}
+			c.believe(claims)
 		}
 	}
 }
@@ -146,11 +149,8 @@ func (f *fleet) noteRecoveries(s *Snapshot) {
 // Reached says whether each edge, by name, answered a connected agent's latest
 // attempt on it. A failure that may not be the edge's is left out.
 func (m *Monitor) Reached(agent string) map[string]bool {
-	f := &m.fleet
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	reached := make(map[string]bool)
-	for c := range f.carriers {
+	f, reached := m.fleet, make(map[string]bool)
+	for c := range locked.All(&f.mu, f.carriers) {
 		if c.peer.Agent != agent {
 			continue
 		}
@@ -178,7 +178,7 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-func listReach(tenants map[string]Reach) (reach []Reach) {
+func listReach(tenants iter.Seq2[string, Reach]) (reach []Reach) {
 	for tenant, r := range tenants {
 		if r.Tenant = tenant; r.Failing > 0 {
 			r.Advice = fmt.Sprintf("%d%% of agents cannot reach it", max(1, 100*r.Failing/r.Agents))
