@@ -1,6 +1,6 @@
 # Debian packages that the tests run.
 PACKAGES := chromium curl dnsmasq-base fish git haproxy iproute2 iptables knot libnginx-mod-stream \
-	microsocks mitmproxy nftables nginx node-undici nodejs openssh-client openssh-server openssl pebble pgbouncer postgresql prometheus \
+	microsocks minisign mitmproxy nftables nginx node-undici nodejs openssh-client openssh-server openssl pebble pgbouncer postgresql prometheus \
 	python3-aiosmtpd python3-requests python3-socks rpm squid-openssl strace systemd tinyproxy-bin zsh
 # And those that only "make systems" needs.
 SYSTEMS_PACKAGES := debootstrap e2fsprogs qemu-system-x86
@@ -20,7 +20,8 @@ SOURCES := {{range .GoFiles}}{{$$.Dir}}/{{.}}{{"\n"}}{{end}}
 # Most tests wait for a timer or another process, not for a core. Vet is lint's.
 TESTFLAGS := -count=1 -parallel 4 -timeout 40m -vet=off -exec 'env -u GOGC'
 BENCH := go -C bench test -run '^$$' -benchtime 1x -timeout 1h
-VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.0.0-dev)
+VERSION ?= $(shell git describe --tags --abbrev=12 --match 'v[0-9]*' 2>/dev/null || \
+	git log -1 --abbrev=12 --format=0.0.0-dev.g%h 2>/dev/null || echo 0.0.0-dev)
 
 # The binaries are static. Only the race detector needs cgo.
 export CGO_ENABLED := 0
@@ -126,11 +127,14 @@ lint-ports: $(LINTER)
 		GOOS=$$os GOARCH=$${platform#*/} "$(LINTER)" run --tests=false --disable unused $$ported; \
 	done
 
-# Archives, deb and rpm packages and SHA256SUMS, for each of PLATFORMS.
+# Archives, deb and rpm packages and SBOMs for each of PLATFORMS, and SHA256SUMS,
+# which is signed if SIGNING_KEY names a secret key of minisign.
 dist: packager
 	$(if $(filter windows/%,$(PLATFORMS)),@.ci/install zip)
+	$(if $(SIGNING_KEY),@command -v minisign >/dev/null || .ci/install minisign)
 	PATH="$(BIN):$$PATH" deploy/dist "$(DIST)" $(VERSION:v%=%) $(PLATFORMS)
 
+# How it compresses depends on the Go that built it.
 packager:
-	@go version -m "$(BIN)/nfpm" 2>/dev/null | grep -qF v$(NFPM_VERSION) || \
+	@go version -m "$(BIN)/nfpm" 2>/dev/null | tr '\n' ' ' | grep -q ": $$(go env GOVERSION) .*v$(NFPM_VERSION)" || \
 		GOBIN="$(BIN)" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)

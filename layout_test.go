@@ -19,7 +19,7 @@ const module = "github.com/holdfast/holdfast"
 // own group and those below. A name covers its subdirectories too, and "." is
 // the root package.
 var groups = [][]string{
-	{"e2e", "examples"},
+	{"deploy", "e2e", "examples"},
 	{"cmd", "internal/cli"},
 	{"agent", "gateway", "internal/edge"},
 	{"admin", "internal/admin", "internal/cluster"},

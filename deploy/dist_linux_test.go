@@ -24,6 +24,9 @@ const (
 	version  = "0.0.1"
 	platform = "_linux_" + runtime.GOARCH
 
+	secretKey = "holdfast.key"
+	publicKey = "holdfast.pub"
+
 	maxAgentSize = 18_000_000
 )
 
@@ -47,13 +50,28 @@ func released(tb testing.TB, pattern string) string {
 	tb.Helper()
 	testenv.Tool(tb, "make")
 	release.once.Do(func() {
-		build(tb, "..", nil, "make", "dist", "PLATFORMS=linux/"+runtime.GOARCH, "VERSION=v"+version, "DIST="+release.dir)
+		newKey(tb, release.dir)
+		build(tb, "..", nil, makeDist(filepath.Join(release.dir, "dist"))...)
 	})
-	paths, _ := filepath.Glob(filepath.Join(release.dir, pattern))
+	paths, _ := filepath.Glob(filepath.Join(release.dir, "dist", pattern))
 	if len(paths) != 1 {
 		tb.Fatalf("make dist wrote %q for %s", paths, pattern)
 	}
 	return paths[0]
+}
+
+// makeDist returns the command that writes the release to dir.
+func makeDist(dir string) []string {
+	return []string{
+		"make", "dist", "PLATFORMS=linux/" + runtime.GOARCH, "VERSION=v" + version,
+		"SIGNING_KEY=" + filepath.Join(release.dir, secretKey), "DIST=" + dir,
+	}
+}
+
+// newKey writes a pair of keys to dir.
+func newKey(tb testing.TB, dir string) {
+	tb.Helper()
+	rig.Command(tb, "minisign", "-G", "-W", "-f", "-s", filepath.Join(dir, secretKey), "-p", filepath.Join(dir, publicKey)).Output()
 }
 
 // build runs a command in dir. It may compile for longer than rig would wait.
@@ -92,8 +110,17 @@ func must(tb testing.TB, err error) {
 func TestEveryReleasedFileHasItsChecksum(t *testing.T) {
 	t.Parallel()
 	checked := rig.Command(t, "sh", "-c", `cd "${0%/*}" && sha256sum --check SHA256SUMS`, released(t, "SHA256SUMS")).Output()
-	if n := strings.Count(checked, ": OK"); n != 6 {
-		t.Errorf("want an archive, a deb and an rpm of each binary, and got:\n%s", checked)
+	if n := strings.Count(checked, ": OK"); n != 8 {
+		t.Errorf("want an archive, a deb, an rpm and an SBOM of each binary, and got:\n%s", checked)
+	}
+}
+
+func TestBinariesKnowTheirRelease(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"holdfast", "holdfast-agent"} {
+		if got := rig.Command(t, unpacked(t, name), "version").Output(); !strings.Contains(got, " v"+version+" ") {
+			t.Errorf("%s version printed %q", name, got)
+		}
 	}
 }
 

@@ -23,8 +23,8 @@ func TestTheManualRunsAsWritten(t *testing.T) {
 	for _, page := range manual.Pages(t) {
 		name := strings.TrimSuffix(path.Base(page.Path), ".md")
 		blocks := slices.DeleteFunc(page.Blocks, func(b manual.Block) bool { return b.Info != "sh" })
-		// The production guide needs the packages, so package deploy runs it.
-		if page.Path != "docs/tutorial.md" && path.Dir(page.Path) != "docs/guides" || name == "production" || len(blocks) == 0 {
+		// Two guides need the packages, so package deploy runs them.
+		if page.Path != "docs/tutorial.md" && path.Dir(page.Path) != "docs/guides" || name == "production" || name == "verify" || len(blocks) == 0 {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {

@@ -6,6 +6,7 @@ arch: ${GOARCH}
 maintainer: The Holdfast project
 license: Apache-2.0
 section: net
+rpm: {buildhost: reproducible} # in place of the builder's own name
 overrides:
   deb: {depends: [passwd]}
   rpm: {depends: [/usr/sbin/useradd]}

@@ -7,6 +7,7 @@ maintainer: The Holdfast project
 license: Apache-2.0
 section: net
 recommends: [ca-certificates, nftables]
+rpm: {buildhost: reproducible} # in place of the builder's own name
 overrides:
   deb: {depends: [passwd]}
   rpm: {depends: [/usr/sbin/useradd]}

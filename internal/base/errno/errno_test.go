@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -44,19 +43,18 @@ func TestRealFailuresAreRecognised(t *testing.T) {
 			return err
 		}},
 		"a port that is taken": {want: errno.NoPort, fail: func(t *testing.T) error {
-			first, err := net.ListenPacket("udp", "127.0.0.1:0")
+			first, err := net.Listen("tcp", "127.0.0.1:0")
 			must(t, err)
 			defer first.Close()
-			_, err = net.ListenPacket("udp", first.LocalAddr().String())
+			_, err = net.Listen("tcp", first.Addr().String())
 			return err
 		}},
 		"an address that the host lacks": {want: errno.NoRoute, fail: func(*testing.T) error {
-			_, err := net.ListenPacket("udp", "[2001:db8:ffff::1]:0")
+			_, err := net.Listen("tcp", "[2001:db8:ffff::1]:0")
 			return err
 		}},
-		"a missing Unix socket": {want: errno.NoServer, fail: func(t *testing.T) error {
-			t.Chdir(t.TempDir())
-			_, err := net.Dial("unix", filepath.Join("run", "socket"))
+		"a missing Unix socket": {want: errno.NoServer, fail: func(*testing.T) error {
+			_, err := net.Dial("unix", "missing")
 			return err
 		}},
 	} {

@@ -5,9 +5,16 @@ import "runtime/debug"
 
 const module = "github.com/holdfast/holdfast"
 
+// release is set by the linker in "make dist", whose binaries must not depend
+// on the state of a git checkout.
+var release string
+
 // String returns the version of the Holdfast module in this program, whether
 // it is the main module or a dependency, or "devel" if none was recorded.
 func String() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range append(info.Deps, &info.Main) {
 			if m.Path == module && m.Version != "" && m.Version != "(devel)" {
