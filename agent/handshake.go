@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/netip"
@@ -58,7 +59,7 @@ func (id *identity) askHello(linkID, owner []byte, self run, reason holdfast.Rea
 
 // askEnrol can be repeated too, since it always presents the same key.
 func (id *identity) askEnrol(previous string) question {
-	key, secret := id.nextKey, id.token.Secret
+	key, token := id.nextKey, *id.token
 	return func(ctx context.Context, conn net.Conn, edge netip.AddrPort) (*answer, error) {
 		cert, err := pki.SelfSigned(key)
 		if err != nil {
@@ -69,17 +70,26 @@ func (id *identity) askEnrol(previous string) question {
 		secured := tls.Client(conn, cfg)
 		r := &answer{edge: edge}
 		err = r.obtain(ctx, secured, func() (err error) {
-			r.enrolled, err = greeting.Enrol(ctx, secured, &wire.Enrol{Secret: secret, Name: id.proposed, Previous: previous})
+			r.enrolled, err = greeting.Enrol(ctx, secured, &wire.Enrol{Secret: token.Secret, Name: id.proposed, Previous: previous})
 			return err
 		})
 		state := secured.ConnectionState()
 		r.known = id.current().Pins.Verify(state.PeerCertificates) == nil
 		// A proxy that inspects TLS may agree to any protocol, but signs with a CA of its own.
 		if holdfast.ReasonOf(err) == holdfast.Untrusted && state.NegotiatedProtocol == wire.EnrolALPN && pki.LooksLikeGateway(state.PeerCertificates) {
-			err = &holdfast.Error{Reason: holdfast.BadToken, Detail: "the token is from another installation than the gateway at " + id.name, Err: err}
+			err = explainMismatch(token, state.PeerCertificates[0], err)
 		}
 		return r, err
 	}
+}
+
+// explainMismatch says why a gateway lacks the CA of a token. Only BadToken ends the
+// agent, so that is kept for what waiting cannot mend.
+func explainMismatch(token pki.Token, gateway *x509.Certificate, err error) error {
+	if token.Ahead(gateway) {
+		return &holdfast.Error{Reason: holdfast.Untrusted, Detail: "the gateway at " + token.Name + " has yet to load the token's CA, which is newer than its own"}
+	}
+	return &holdfast.Error{Reason: holdfast.BadToken, Detail: "the token is from another installation than the gateway at " + token.Name, Err: err}
 }
 
 // obtain makes the TLS handshake and calls ask, and times both.

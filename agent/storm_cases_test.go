@@ -1,13 +1,19 @@
 package agent
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"net/netip"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/admin"
+	"github.com/holdfast/holdfast/internal/admin/installation"
+	"github.com/holdfast/holdfast/internal/link/bridge"
 )
 
 // inCluster runs a test on one agent and two gateways, of which owner has its link.
@@ -52,5 +58,51 @@ func TestAMessageIsDeliveredThoughTheAnswerToItsCommitWasLost(t *testing.T) {
 		if got := agent.now().agent.Status().Inbox; got != 1 {
 			s.t.Errorf("the agent has %d messages, want 1", got)
 		}
+	})
+}
+
+func TestATokenOutlastsAGatewayThatHasYetToLoadItsCA(t *testing.T) {
+	inCluster(t, func(s *storm, _, _, _ *station) {
+		t, ctx := s.t, s.t.Context()
+		rotate := func(at *installation.Installation) string {
+			_, err := at.RotateCA(ctx)
+			must(t, err)
+			token, err := at.NewToken(ctx, holdfast.Invitation{Agent: "late"})
+			must(t, err)
+			return token.String()
+		}
+		start := func(token string) *Agent {
+			a, err := open(Config{Dir: t.TempDir(), Token: token, Resolver: s.net, Dial: s.net.DialContext}, surroundings{watch: new(host).watch})
+			must(t, err)
+			t.Cleanup(func() { a.Close() })
+			return a
+		}
+		retired := rotate(s.operator)
+		second := s.operator.Pin()
+		rotate(s.operator)
+		_, err := request(ctx, s.operator, admin.RetireCA{Pin: second, Force: true})
+		must(t, err)
+		time.Sleep(time.Minute)
+
+		for _, g := range s.gateways {
+			s.after(30*time.Second, g.adrift.begin(), g.now().db.Cut())
+		}
+		late := start(rotate(s.operator))
+		other, err := installation.Init(ctx, t.TempDir(), installation.Settings{Name: publicHost + ":443"})
+		must(t, err)
+		defer other.Close()
+		for _, wrong := range []string{rotate(other), retired} {
+			soon, cancel := context.WithTimeout(ctx, 5*time.Second)
+			wantReason(t, start(wrong).Wait(soon), holdfast.BadToken)
+			cancel()
+		}
+		time.Sleep(15 * time.Second)
+		if status := late.Status(); !strings.Contains(status.Detail, "yet to load") {
+			t.Errorf("while the gateways lag, the agent says %+v", status)
+		}
+		s.faults.Wait()
+		conn, err := late.Dial(ctx, "echo")
+		must(t, err)
+		bridge.Of(conn).Abort(errors.New("the test is over"))
 	})
 }

@@ -84,7 +84,7 @@ func (in *Installation) newAuthority(stored []store.CA) (a *authority, err error
 		}
 	}
 	a.pins = a.lineage.Pins()
-	a.cert, err = a.lineage.IssueGateway(in.host)
+	a.cert, err = a.lineage.IssueGateway(in.host, pki.NewStamp(in.ca.Pin(), stored[0].Serial))
 	return a, err
 }
 

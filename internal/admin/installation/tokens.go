@@ -59,7 +59,7 @@ func (in *Installation) NewToken(ctx context.Context, spec holdfast.Invitation) 
 		return pki.Token{}, err
 	}
 
-	secret, now := pki.NewSecret(in.ca.Pin()), time.Now()
+	secret, now := pki.NewSecret(pki.NewStamp(in.ca.Pin(), a.stored[0].Serial)), time.Now()
 	err = in.db.AddToken(ctx, store.Token{
 		Hash: hashSecret(secret), Agent: spec.Agent, Uses: int64(spec.Uses), Tenant: spec.Tenant, Labels: spec.Labels,
 		CA: a.stored[0].Serial, Created: now, Expires: now.Add(cmp.Or(spec.TTL, defaultTTL)),

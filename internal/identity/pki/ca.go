@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"fmt"
 	"net"
 	"strings"
@@ -82,11 +83,16 @@ func (ca *CA) Created() time.Time { return ca.cert.NotBefore.Add(backdating) }
 // IssueGateway returns a server certificate for the public host, with a fresh
 // key. Its chain ends in the CA's certificate, since clients have only a pin.
 func (ca *CA) IssueGateway(host string) (tls.Certificate, error) {
+	return ca.issueGateway(host, nil)
+}
+
+func (ca *CA) issueGateway(host string, stamp Stamp) (tls.Certificate, error) {
 	key, err := NewKey()
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	t := template("Holdfast gateway", x509.ExtKeyUsageServerAuth)
+	t.Subject.SerialNumber = hex.EncodeToString(stamp)
 	if ip := net.ParseIP(host); ip != nil {
 		t.IPAddresses = []net.IP{ip}
 	} else {

@@ -60,9 +60,10 @@ func (l Lineage) Certificates() [][]byte {
 	return certs
 }
 
-// IssueGateway is like [CA.IssueGateway], with a chain that holds every CA.
-func (l Lineage) IssueGateway(host string) (tls.Certificate, error) {
-	cert, err := l[0].IssueGateway(host)
+// IssueGateway is like [CA.IssueGateway], with a chain that holds every CA. The stamp
+// is that of the newest.
+func (l Lineage) IssueGateway(host string, stamp Stamp) (tls.Certificate, error) {
+	cert, err := l[0].issueGateway(host, stamp)
 	cert.Certificate = append(cert.Certificate, l[1:].Certificates()...)
 	return cert, err
 }

@@ -106,7 +106,7 @@ func TestEveryPinOfALineageWorksOnAWrongClock(t *testing.T) {
 	first := must(NewCA(must(NewKey())))
 	second := must(first.Succeed())
 	lineage := Lineage{must(second.Succeed()), second, first}
-	chain := must(x509.ParseCertificates(slices.Concat(must(lineage.IssueGateway("example.com")).Certificate...)))
+	chain := must(x509.ParseCertificates(slices.Concat(must(lineage.IssueGateway("example.com", NewStamp(first.Pin(), 3))).Certificate...)))
 	years := time.Now().Year() - 2000
 	synctest.Test(t, func(t *testing.T) { // which starts in 2000
 		check := func(want string) {

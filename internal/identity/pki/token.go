@@ -1,7 +1,9 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/rand"
+	"crypto/x509"
 	"encoding/base32"
 	"encoding/hex"
 	"fmt"
@@ -24,7 +26,8 @@ const (
 	MaxTokenText = 4096
 	// SecretSize is the length of a token's secret in bytes.
 	SecretSize = 20
-	// markSize is how many of those bytes mark the installation. The rest are random.
+	// markSize is how many of those bytes mark the installation. One more ends the
+	// [Stamp], and the rest are random.
 	markSize = 4
 
 	tokenFamily    = "hf"
@@ -43,17 +46,34 @@ type Token struct {
 	Secret []byte // SecretSize bytes
 }
 
-// NewSecret returns the secret for a token of the installation whose first CA
-// had that pin.
-func NewSecret(first pin.Pin) []byte {
+// A Stamp places a CA: it has the mark of the installation, and then the low byte of the
+// CA's serial. It begins a token's secret, and is in a gateway's certificate.
+type Stamp []byte
+
+// NewStamp returns the stamp of a CA in the installation whose first CA had that pin.
+func NewStamp(first pin.Pin, serial int64) Stamp { return append(first[:markSize], byte(serial)) }
+
+// NewSecret returns the secret for a token that pins the CA with that stamp.
+func NewSecret(stamp Stamp) []byte {
 	secret := make([]byte, SecretSize)
-	rand.Read(secret[copy(secret, first[:markSize]):])
+	rand.Read(secret[copy(secret, stamp):])
 	return secret
 }
 
 // Installation tells the tokens of two installations apart, which their pins
 // cannot once a CA has been rotated. It guards against mistakes and proves nothing.
 func (t Token) Installation() string { return hex.EncodeToString(t.Secret[:markSize]) }
+
+// Ahead reports whether the token's CA is one that a gateway of the same installation,
+// by the word of its certificate, has yet to load.
+func (t Token) Ahead(gateway *x509.Certificate) bool {
+	stamp, _ := hex.DecodeString(gateway.Subject.SerialNumber)
+	if len(stamp) <= markSize || !bytes.HasPrefix(t.Secret, stamp[:markSize]) {
+		return false
+	}
+	rotations := t.Secret[markSize] - stamp[markSize]
+	return rotations > 0 && rotations < MaxCAs
+}
 
 // String returns the token's text, secret included.
 func (t Token) String() string {
