@@ -84,6 +84,7 @@ collect:
 	_, unproved := samples.Challenger(s.Edge)
 	if unproved || samples.Noisy(ranking[0].Addr) || !ranking.Settles(s.Ranking) {
 		w.pause, w.waited = min(max(2*w.pause, 1), maxPause), 0
+		w.restUntil = time.Now().Add(w.cfg.FailbackInterval / 10)
 	} else {
 		w.pause = 0
 	}

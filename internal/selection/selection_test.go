@@ -249,25 +249,27 @@ func (c *busyConn) Read(p []byte) (int, error) {
 
 func TestAMeasurementOnABusyHostIsRepeatedEverMoreRarely(t *testing.T) {
 	for _, tc := range []struct{ busyFor, scatter time.Duration }{
-		{10 * time.Second, 0},
-		{10 * time.Second, 100 * ms},
+		{25 * time.Second, 0},
+		{25 * time.Second, 100 * ms},
 		{24 * time.Hour, 100 * ms},
 	} {
 		simulate(t, func(t *testing.T, w *world) {
 			current, fast := w.edge(40*ms), w.edge(5*ms)
 			w.publish(current, fast)
 			calm := time.Now().Add(tc.busyFor)
-			var dials atomic.Int64
+			// Edges are probed side by side, so each counts its own dials.
+			dials := map[string]*atomic.Int64{current.Addr().String(): {}, fast.Addr().String(): {}}
 			w.cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 				conn, err := w.DialContext(ctx, network, addr)
-				if err != nil || time.Now().After(calm) {
+				n := dials[addr].Add(1)
+				if connecting := n == 1 && addr == current.Addr().String(); connecting || err != nil || time.Now().After(calm) {
 					return conn, err
 				}
-				return &busyConn{conn, 200*ms + time.Duration(dials.Add(1)%2)*tc.scatter}, nil
+				return &busyConn{conn, 200*ms + time.Duration(n%2)*tc.scatter}, nil
 			}
-			c := w.client()
-			if err := c.race(selection.Attempt{Only: current.Addr()}); err != nil {
-				t.Fatal(err)
+			c := w.settled()
+			if c.wantOn(current); w.probes() != 4 {
+				t.Fatalf("%d probes on the busy host, want the 4 of one measurement", w.probes())
 			}
 			time.Sleep(tc.busyFor + 3*interval + time.Minute)
 			if tc.busyFor < interval {

@@ -27,6 +27,9 @@ type watcher struct {
 	// of which waited have passed. The pause doubles, since some paths are always
 	// noisy. It is 0 while there is no question.
 	pause, waited int
+	// No round comes before restUntil, which keeps such a measurement from being
+	// confirmed by another in the same busy moment.
+	restUntil time.Time
 	// barred is when a proxy that serves the name last let no probe through.
 	// Each further try would be one more denial in its owner's log.
 	barred time.Time
@@ -35,17 +38,16 @@ type watcher struct {
 func (d *Dialer) watch() {
 	w := watcher{Dialer: d}
 	budget := rate.NewLimiter(rate.Every(d.cfg.FailbackInterval), measurementBurst)
-	round := time.NewTimer(rand.N(d.cfg.FailbackInterval))
-	defer round.Stop()
+	next := time.Now().Add(rand.N(d.cfg.FailbackInterval))
 	for {
 		select {
 		case <-d.changed:
 			if s, ok := w.choice(); ok && s.unranked() && budget.Allow() {
 				w.measure(s)
 			}
-		case <-round.C:
+		case <-time.After(max(time.Until(next), time.Until(w.restUntil))):
 			w.round()
-			round.Reset(rand.N(d.cfg.FailbackInterval))
+			next = time.Now().Add(rand.N(d.cfg.FailbackInterval))
 		case <-d.ctx.Done():
 			return
 		}
