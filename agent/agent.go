@@ -28,7 +28,6 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin/control"
 	"github.com/holdfast/holdfast/internal/base/logs"
-	"github.com/holdfast/holdfast/internal/base/statedir"
 	"github.com/holdfast/holdfast/internal/base/wake"
 	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/link/record"
@@ -134,7 +133,7 @@ func open(cfg Config, host surroundings) (_ *Agent, err error) {
 	a.services.AsHosts, a.services.Process = true, a.process
 	a.control.Reloadable(a.process)
 	a.record = record.New(a.log)
-	if a.lock, err = statedir.Lock(cfg.Dir); err != nil {
+	if a.lock, err = a.process.Lock(cfg.Dir); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/base/fault"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/mailbox"
+	"github.com/holdfast/holdfast/internal/mailbox/program"
 	"github.com/holdfast/holdfast/internal/store"
 )
 
@@ -45,6 +46,7 @@ func (a *Agent) startMessages(cfg Config, mail *store.AgentMail) error {
 		},
 		HoldBack: a.pauses.coversTopic,
 	})
+	program.Resume(a.process, a.mail.box, cfg.Logger, a.mail.inDoubt.Load())
 	_ = a.services.Handle(mailbox.Service, func(s *link.Stream) { a.mail.box.ServeStream(store.Account{}, s) }) // nothing else can have the name
 	control.HandleMessages(a.control, a.mail.box)
 	a.tasks.Go(func() {

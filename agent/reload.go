@@ -32,11 +32,11 @@ type savedLink struct {
 
 // prepareReloads comes before the control socket opens, whose calls must be frozen first.
 func (a *Agent) prepareReloads(keeperDone <-chan struct{}) {
-	a.process.BeforeReload(func(context.Context) (func(), error) {
+	a.process.BeforeReload(func(context.Context) error {
 		if stored, _ := readPause(a.pauses.dir); stored.String() != a.pauses.inForce().String() {
-			return nil, errors.New("what is paused has not been stored, and a reload would lift it; pause it again")
+			return errors.New("what is paused has not been stored, and a reload would lift it; pause it again")
 		}
-		return nil, nil
+		return nil
 	})
 	a.process.OnFreeze(func() {
 		a.cancel(link.ErrHandedOver)

@@ -17,6 +17,7 @@ type installed struct {
 	*rig.Daemon
 	t                   testing.TB
 	dir, binary, config string
+	version             string // that the latest reload has named
 }
 
 func install(t testing.TB, site *rig.Site, command, dir, settings string, env ...string) *installed {
@@ -65,7 +66,15 @@ func (d *installed) outcome(r rig.Result) int {
 	if r.Status != 0 || json.Unmarshal([]byte(r.Stdout), &done) != nil || done.Version == "" {
 		d.t.Fatalf("reload ended with %+v", r)
 	}
+	d.version = done.Version
 	return done.Streams
+}
+
+func (d *installed) wantVersion(version string) {
+	d.t.Helper()
+	if d.version != version {
+		d.t.Fatalf("version %s has taken over in %s, want %s", d.version, d.dir, version)
+	}
 }
 
 func (d *installed) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", d.Pid(), name) }

@@ -91,6 +91,8 @@ func (b *reloadBed) ssh(t *testing.T, addr string) *rig.Cmd {
 		"-o", fmt.Sprintf("ProxyCommand=%s connect --dir %s %%h ssh", rig.Binary(t, "holdfast"), b.Dir), me.Username+"@acme", "cat").On(b.Host)
 }
 
+const laterVersion = "v99.0.0"
+
 func TestSessionsAndTransfersSurviveTwentyUpgradesOfBothDaemons(t *testing.T) {
 	t.Parallel()
 	const sshd = "127.0.0.1:2222"
@@ -98,7 +100,7 @@ func TestSessionsAndTransfersSurviveTwentyUpgradesOfBothDaemons(t *testing.T) {
 	b := startReloadBed(t,
 		gatewayBase+fmt.Sprintf("expose = ['up=%s', 'db=unix:%s']", gatewayBackend, postgres.Socket()),
 		fmt.Sprintf("expose = ['down=%s', 'ssh=%s']\nforward = ['%s=up', 'unix:%s/.s.PGSQL.5432=db']", agentBackend, sshd, upEntrance, sockets))
-	builds := []string{rig.Relink(t), rig.Binary(t, "holdfast")}
+	builds, versions := []string{rig.Stamped(t, laterVersion), rig.Binary(t, "holdfast")}, []string{laterVersion, "devel"}
 
 	database, _, _ := strings.Cut(postgres.NewDatabase(), "?")
 	sql, endSQL := converse(t, rig.Command(t, "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", database+"?host="+sockets))
@@ -136,6 +138,7 @@ func TestSessionsAndTransfersSurviveTwentyUpgradesOfBothDaemons(t *testing.T) {
 			if running, _ := os.Readlink(d.proc("exe")); running != build {
 				t.Fatalf("round %d: %s is running, want %s", round, running, build)
 			}
+			d.wantVersion(versions[round%2])
 			// One that leaked in each reload would be 18 more. Database connections come and go.
 			switch round {
 			case 1:
@@ -158,114 +161,6 @@ func TestSessionsAndTransfersSurviveTwentyUpgradesOfBothDaemons(t *testing.T) {
 	finishUp()
 	if events := b.Holdfast("events", "--dir", b.Dir).Output(); strings.Contains(events, "agent.offline") || !strings.Contains(events, "agent.online") {
 		t.Errorf("want the agent online throughout, but the events are\n%s", events)
-	}
-}
-
-func TestStreamsInEveryStateSurviveAReload(t *testing.T) {
-	t.Parallel()
-	b := startReloadBed(t, gatewaySettings, agentSettings)
-	var afterwards []func()
-	for entrance, backend := range map[string]string{downEntrance: agentBackend, upEntrance: gatewayBackend} {
-		for _, swap := range []bool{false, true} {
-			pair := func() (from, to *net.TCPConn) {
-				if from, to = b.pair(entrance, backend); swap {
-					return to, from
-				}
-				return from, to
-			}
-			closer, other := pair()
-			_ = closer.CloseWrite()
-			if _, err := other.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-				t.Fatalf("a half-close gave %v", err)
-			}
-			afterwards = append(afterwards, func() { passBytes(t, other, closer, "still open") })
-
-			// The first fills every buffer on the way. The second has gone, and left its last words in them.
-			for _, size := range []int64{1 << 40, 200_000} {
-				writer, stalled := pair()
-				_ = stalled.SetReadBuffer(32 << 10)
-				_ = writer.SetWriteDeadline(time.Now().Add(time.Second))
-				sent, _ := io.Copy(writer, seededBytes(7, size))
-				writer.Close()
-				afterwards = append(afterwards, func() {
-					var arrived atomic.Int64
-					_ = stalled.SetReadBuffer(1 << 20)
-					if err := compareBytes(stalled, seededBytes(7, sent), &arrived); err != nil || arrived.Load() != sent {
-						t.Errorf("%s, swapped %t: a stalled reader got %d of %d bytes: %v", entrance, swap, arrived.Load(), sent, err)
-					}
-				})
-			}
-
-			aborter, told := pair()
-			afterwards = append(afterwards, func() {
-				_ = aborter.SetLinger(0)
-				aborter.Close()
-				wantReset(t, "the other end of an aborted stream", told)
-			})
-		}
-	}
-	b.gateway.reload()
-	b.agent.Signal(syscall.SIGHUP)
-	b.agent.WaitLog("reloaded")
-	b.reloadBoth()
-	for _, check := range afterwards {
-		check()
-	}
-}
-
-// echoAt serves each connection until the test ends.
-func (b *reloadBed) echoAt(addr string) {
-	ln := b.Listen(addr)
-	b.t.Cleanup(func() { ln.Close() })
-	go func() {
-		for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
-			go func() {
-				defer conn.Close()
-				_, _ = io.Copy(conn, conn)
-			}()
-		}
-	}()
-}
-
-func TestNoClientIsTurnedAwayDuringReloads(t *testing.T) {
-	t.Parallel()
-	b := startReloadBed(t, gatewaySettings, agentSettings)
-	b.echoAt(agentBackend)
-	b.echoAt(gatewayBackend)
-	var clients errgroup.Group
-	var stop atomic.Bool
-	var served [4]atomic.Int64
-	for i, entrance := range []string{downEntrance, upEntrance, downEntrance, upEntrance} {
-		clients.Go(func() error {
-			defer stop.Store(true)
-			for ; !stop.Load(); served[i].Add(1) {
-				conn, err := b.DialContext(t.Context(), "tcp", entrance)
-				if err != nil {
-					return err
-				}
-				_ = conn.SetDeadline(time.Now().Add(time.Minute))
-				_, _ = io.WriteString(conn, "ping")
-				_ = conn.(*net.TCPConn).CloseWrite()
-				got, err := io.ReadAll(conn)
-				if conn.Close(); err != nil || string(got) != "ping" {
-					return fmt.Errorf("client %d at %s read %q: %w", served[i].Load(), entrance, got, err)
-				}
-			}
-			return nil
-		})
-	}
-	for range 6 {
-		for _, reload := range []func(){func() { b.gateway.reload() }, func() { b.agent.reload() }, b.reloadBoth} {
-			reload()
-			for i := range served {
-				before := served[i].Load()
-				rig.Eventually(t, "another client", func() bool { return served[i].Load() > before || stop.Load() })
-			}
-		}
-	}
-	stop.Store(true)
-	if err := clients.Wait(); err != nil {
-		t.Error(err)
 	}
 }
 
@@ -321,133 +216,6 @@ func TestPausesAndRevocationsReachTheStreamsThatWereKept(t *testing.T) {
 	wantReset(t, "the server of a revoked agent", upServer)
 }
 
-func TestAFailedCheckChangesNothing(t *testing.T) {
-	t.Parallel()
-	b := startReloadBed(t, gatewaySettings, agentSettings)
-	client, server := b.pair(upEntrance, gatewayBackend)
-	defer b.Listen("127.0.0.1:9009").Close()
-	script := func(text string) string {
-		path := rig.File(t, "script", "#!/bin/sh\n"+text)
-		if err := os.Chmod(path, 0o700); err != nil {
-			t.Fatal(err)
-		}
-		return path
-	}
-	b.gateway.upgrade(script("echo after a signal >&2; exit 1"))
-	b.gateway.Signal(syscall.SIGHUP)
-	b.gateway.WaitLog("cannot reload, so nothing has changed.*after a signal")
-	good := rig.Binary(t, "holdfast")
-	for _, c := range []struct{ build, settings, cause string }{
-		{good, gatewaySettings + "grase = '1m'", "grase"},
-		{good, gatewaySettings + "admin = '127.0.0.1:9009'", "address already in use"},
-		{good, gatewaySettings + fmt.Sprintf("dir = %q", rig.NewSite(t, 0).Dir), "--dir has changed"},
-		{"/nonexistent", gatewaySettings, "no such file"},
-		{script("echo broken >&2; exit 3"), gatewaySettings, "broken"},
-		{script("echo The settings are valid."), gatewaySettings, "cannot take over"},
-	} {
-		b.gateway.upgrade(c.build)
-		b.gateway.configure(c.settings)
-		wantRefusal(t, b.gateway.reloadCommand(), 1, c.cause)
-		passBytes(t, client, server, "as before")
-	}
-	if strings.Contains(b.agent.Log(), "lost the carrier") {
-		t.Error("the agent has noticed")
-	}
-
-	// This one passes its check, and then crashes.
-	b.gateway.upgrade(script(`case "$*" in *--check-config) exec ` + good + ` "$@";; esac; kill -9 $$`))
-	wantRefusal(t, b.gateway.reloadCommand(), 1, "the daemon ended during the reload")
-	wantReset(t, "the server behind a crashed gateway", server)
-	b.gateway.upgrade(good)
-	b.gateway.Restart()
-	wantReset(t, "its client", client)
-}
-
-func TestAReloadLetsARunningProgramFinish(t *testing.T) {
-	t.Parallel()
-	work := t.TempDir()
-	program := fmt.Sprintf(`job=["sh", "-c", "cat >> %[1]s/runs; until [ -e %[1]s/go ]; do sleep 0.05; done"]`, work)
-	b := startReloadBed(t, gatewaySettings, agentSettings+"handle = ['"+program+"']")
-	send := func(body string) string {
-		return b.Holdfast("send", "--dir", b.Dir, "--to", "acme", "job").Input(body).Output()
-	}
-	ids := []string{send("a"), send("b")}
-	b.agent.WaitLog("program started")
-	reloading := b.agent.reloadCommand().Start()
-	b.agent.WaitLog("the reload waits")
-	b.pair(downEntrance, agentBackend)
-	if err := os.WriteFile(filepath.Join(work, "go"), nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	b.agent.outcome(reloading.Wait())
-	for _, id := range ids {
-		rig.Eventually(t, "the message to be handled", func() bool {
-			return strings.HasPrefix(b.Holdfast("fate", "--dir", b.Dir, id).Output(), "handled")
-		})
-	}
-	if runs, _ := os.ReadFile(filepath.Join(work, "runs")); string(runs) != "ab" {
-		t.Errorf("the program ran on %q, want each message once", runs)
-	}
-}
-
-// tunnelThrough asks an HTTP proxy for the agent's service, and returns the two programs' ends.
-func (b *reloadBed) tunnelThrough(proxy, key string) (client, server net.Conn) {
-	ln := b.Listen(agentBackend)
-	defer ln.Close()
-	client, err := b.DialContext(b.t.Context(), "tcp", proxy)
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	const opened = "HTTP/1.1 200 Connection established\r\n\r\n"
-	answer := make([]byte, len(opened))
-	_ = client.SetDeadline(time.Now().Add(5 * time.Minute))
-	fmt.Fprintf(client, "CONNECT down.acme:1 HTTP/1.1\r\nHost: down.acme:1\r\nProxy-Authorization: Bearer %s\r\n\r\n", key)
-	if _, err := io.ReadFull(client, answer); string(answer) != opened {
-		b.t.Fatalf("the proxy answered %q: %v", answer, err)
-	}
-	if server, err = ln.Accept(); err != nil {
-		b.t.Fatal(err)
-	}
-	_ = server.SetDeadline(time.Now().Add(5 * time.Minute))
-	b.t.Cleanup(func() { client.Close(); server.Close() })
-	return client, server
-}
-
-func TestAProxysStreamSurvivesReloadsOnEveryTransport(t *testing.T) {
-	t.Parallel()
-	const proxy = "127.0.0.1:1080"
-	b := startReloadBed(t, gatewaySettings, agentSettings)
-	b.Holdfast("access", "--dir", b.Dir, "--listen", proxy).Start().WaitLog("listening")
-	client, server := b.tunnelThrough(proxy, "none")
-	for _, transport := range []string{"websocket", "poll", "tls"} {
-		b.agent.configure(agentSettings + "transport = '" + transport + "'")
-		b.agent.reload()
-		passBytes(t, client, server, transport)
-		if status := b.Holdfast("status", "--dir", b.agent.dir, "--json").Output(); !strings.Contains(status, `"transport": "`+transport) {
-			t.Errorf("want the transport %s, but the status is %s", transport, status)
-		}
-		b.gateway.reload()
-		passBytes(t, server, client, transport)
-	}
-}
-
-func TestAStreamThatCannotMoveIsReset(t *testing.T) {
-	t.Parallel()
-	const admin, remoteEntrance = "127.0.0.1:7000", "127.0.0.1:9004"
-	b := startReloadBed(t, gatewaySettings+"admin = '"+admin+"'", agentSettings)
-	secret := b.Holdfast("admin-token", "--dir", b.Dir).Output()
-	key := rig.File(t, "key", secret)
-	proxied, behindProxy := b.tunnelThrough(admin, secret)
-	b.Holdfast("connect", "--server", "http://"+admin, "--api-key-file", key, "acme", "down", "--listen", remoteEntrance).Start().WaitLog("listening")
-	client, server := b.pair(remoteEntrance, agentBackend)
-	b.gateway.reload()
-	wantReset(t, "the client of a CONNECT", proxied)
-	wantReset(t, "its server", behindProxy)
-	wantReset(t, "the client", client)
-	wantReset(t, "the server", server)
-	b.pair(remoteEntrance, agentBackend)
-}
-
 func TestADaemonThatIsProcessOneTellsItsSupervisorOnlyThatItIsReady(t *testing.T) {
 	t.Parallel()
 	site, path := rig.NewSite(t, 0), filepath.Join(rig.SocketDir(t), "notify")
@@ -483,19 +251,71 @@ func TestAnAgentThatStaysAwayAfterAReloadGoesOffline(t *testing.T) {
 	rig.Eventually(t, "agent.offline", func() bool { return strings.Contains(follower.Stdout(), "agent.offline") })
 }
 
-func TestAGatewayInAClusterKeepsItsLinksThroughAReload(t *testing.T) {
+func TestASuccessorMigratesTheDatabases(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, false)
-	owner := c.owner()
-	streams := []net.Conn{c.dialPort(upEntrance), c.connectAt(owner)}
-	for _, g := range append(c.gateways, owner, owner) {
-		for _, conn := range streams {
-			passBytes(t, conn, conn, "before")
-		}
-		c.Holdfast("reload", "--dir", g.dir).Output()
+	later, job := rig.Migrating(t, laterVersion, "CREATE TABLE later (n INTEGER);"), newHeldJob(t)
+	b := startReloadBed(t, gatewaySettings, agentSettings+job.settings())
+	id := b.startJob(job, "body")
+	client, server := b.pair(downEntrance, agentBackend)
+	advance, finish := keepSending(t, client, server)
+	for _, d := range []*installed{b.gateway, b.agent} {
+		d.upgrade(later)
+		d.reload()
+		d.wantVersion(laterVersion)
+		advance()
 	}
-	c.agent.KillEdge()
-	for _, conn := range streams {
-		passBytes(t, conn, conn, "after")
+	job.release()
+	b.awaitFate(id, "handled")
+
+	// The earlier build finds that it can no longer read the gateway's.
+	b.gateway.upgrade(rig.Binary(t, "holdfast"))
+	wantRefusal(t, b.gateway.reloadCommand(), 1, "newer")
+	advance()
+	finish()
+	b.agent.Stop()
+	wantRefusal(t, b.Holdfast("dead", "list", "--dir", b.agent.dir), 1, "newer")
+}
+
+func TestAReleasedAgentResumesAfterAReload(t *testing.T) {
+	t.Parallel()
+	b := startReloadBed(t, gatewaySettings, agentSettings)
+	b.agent.Stop()
+	released := rig.Command(t, rig.BuildRelease(t, rig.LastRelease), "agent", "--dir", filepath.Join(t.TempDir(), "agent"),
+		"--token-file", b.TokenFile("acme"), "--expose", "down="+agentBackend, "--forward", upEntrance+"=up").On(b.Host).Start()
+	released.WaitLog("connected")
+	checks := []func(){inEveryState(t, "down", b.opener(downEntrance, agentBackend)), inEveryState(t, "up", b.opener(upEntrance, gatewayBackend))}
+	for range 3 {
+		b.gateway.reload()
+	}
+	for _, check := range checks {
+		check()
+	}
+}
+
+func TestAnAgentThatIsProcessOneKeepsItsStreamsAndPrograms(t *testing.T) {
+	t.Parallel()
+	job := newHeldJob(t)
+	b := startReloadBed(t, gatewaySettings, agentSettings+job.settings())
+	b.agent.Stop()
+	b.agent.Daemon = rig.Command(t, "unshare", "--pid", "--fork", "--mount-proc", b.agent.binary, "agent", "--config", b.agent.config).On(b.Host).Start()
+	b.agent.WaitLog("connected")
+	id := b.startJob(job, "body")
+	client, server := b.pair(downEntrance, agentBackend)
+	b.agent.reload()
+
+	// Process 1 gets only the signals that it has asked for.
+	children, _ := os.ReadFile(b.agent.proc(fmt.Sprintf("task/%d/children", b.agent.Pid())))
+	first := strings.TrimSpace(string(children))
+	if status, err := os.ReadFile("/proc/" + first + "/status"); !strings.Contains(string(status), first+"\t1\n") {
+		t.Fatalf("%q is not process 1: %v\n%s", first, err, status)
+	}
+	rig.Command(t, "sh", "-c", "kill -HUP "+first).Output()
+	b.agent.WaitLog("(?s)reloaded.*reloaded")
+	passBytes(t, client, server, "kept")
+	job.release()
+	b.awaitFate(id, "handled")
+	rig.Command(t, "sh", "-c", "kill -TERM "+first).Output()
+	if r := b.agent.Wait(); r.Status != 0 {
+		t.Errorf("the agent stopped with %+v", r)
 	}
 }

@@ -31,12 +31,19 @@ type adminServer struct {
 
 func (a *adminServer) start(cfg Config) error {
 	if cfg.Admin != "" {
-		if err := a.serveHTTP(cfg); err != nil {
+		// On a full disk the token is stored later, when it is first shown.
+		if _, err := a.inst.AdminToken(a.tasks.ctx); err != nil && holdfast.ReasonOf(err) != holdfast.Quota {
 			return err
 		}
 	}
 	if err := a.service.Keys().Reload(a.tasks.ctx); err != nil {
 		return err
+	}
+	if cfg.Admin != "" {
+		a.service.KeepStreams(a.process)
+		if err := a.serveHTTP(cfg); err != nil {
+			return err
+		}
 	}
 	a.tasks.every(time.Hour, func() { a.renewKeys(cfg) })
 	a.service.ServeSocket(a.socket)
@@ -47,10 +54,6 @@ func (a *adminServer) start(cfg Config) error {
 }
 
 func (a *adminServer) serveHTTP(cfg Config) error {
-	// On a full disk the token is stored later, when it is first shown.
-	if _, err := a.inst.AdminToken(a.tasks.ctx); err != nil && holdfast.ReasonOf(err) != holdfast.Quota {
-		return err
-	}
 	certificate, err := cfg.adminCertificate()
 	if err != nil {
 		return err

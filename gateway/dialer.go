@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/link/service"
 )
 
@@ -37,6 +38,7 @@ type dialer struct {
 
 	flights service.Flights
 	remote  remoteStreams
+	join    func(*handover.Bridge) // see serve
 }
 
 // A dialRequest asks for a stream to an agent, without waiting for the agent.
@@ -195,28 +197,41 @@ func (d *dialer) openAt(ctx context.Context, gateway string, request dialRequest
 	return s, nil
 }
 
+// Notes on a stream that another gateway has asked for.
+const agentNote, keyNote = "agent", "key"
+
+// serve takes the other gateways' requests for streams.
+func (d *dialer) serve(server *control.Server) {
+	d.join = server.Joiner(opDial, func(b handover.Bridge) {
+		// Its key is in flight again.
+		_, _ = d.flights.Open(b.Notes[agentNote], b.Notes[keyNote], func() (*link.Stream, error) { return b.Ends[1].(*link.Stream), nil })
+	})
+	control.HandleMovable(server, opDial, d.serveDial, d.serveDial)
+}
+
 func (d *dialer) serveDial(ctx context.Context, request dialRequest, call *link.Stream) error {
+	for d.links.returning(request.Agent) && !d.links.isStopping() {
+		if err := d.pause(ctx, &request, true); err != nil {
+			return err
+		}
+	}
 	l := d.links.onlineAs(request.Agent, request.Identity)
 	if l == nil || d.links.isStopping() {
 		return offline(nil)
 	}
-	s, err := d.flights.Open(names.Fold(request.Agent), request.Key, func() (*link.Stream, error) { return request.openOn(ctx, l) })
+	scope := names.Fold(request.Agent)
+	s, err := d.flights.Open(scope, request.Key, func() (*link.Stream, error) { return request.openOn(ctx, l) })
 	if err != nil && l.Context().Err() != nil {
 		return offline(nil) // the caller waits for the next link
 	} else if err != nil {
 		return err
 	}
 	peer, _ := holdfast.PeerOf(s.RemoteAddr())
-	return answerWithStream(call, peer, s)
-}
-
-// answerWithStream sends a call's reply, and joins the rest of the call to s.
-func answerWithStream[Reply any](call *link.Stream, reply Reply, s *link.Stream) error {
-	if err := control.Send(call, reply); err != nil {
+	if err := control.Send(call, peer); err != nil {
 		s.Abort(err)
 		return err
 	}
-	_ = bridge.Join(call, s) // both ends have been told
+	d.join(&handover.Bridge{Ends: [2]bridge.End{call, s}, Notes: map[string]string{agentNote: scope, keyNote: request.Key}})
 	return nil
 }
 

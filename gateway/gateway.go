@@ -80,12 +80,7 @@ func OpenOn(on Platform, cfg Config) (*Gateway, error) {
 		return nil, err
 	}
 	platform := option.Sum([]Platform{on})
-	var inst *installation.Installation
-	if platform.OpenStore == nil {
-		inst, err = installation.Own(context.Background(), cfg.Dir)
-	} else {
-		inst, err = installation.OwnOn(context.Background(), cfg.Dir, platform.OpenStore)
-	}
+	inst, err := installation.OwnOn(context.Background(), cfg.Dir, platform.Process.Lock, platform.OpenStore)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +103,7 @@ func assemble(cfg Config, inst *installation.Installation, platform cluster.Plat
 		Store: inst.Store(), Dir: cfg.Dir, Machine: platform.Machine, Process: platform.Process, Listen: cfg.PeerListen, Address: cfg.PeerAddress,
 		Patience: cfg.Grace, Logger: cfg.Logger, Certificate: inst.Certificate,
 		Verify: func(chain []*x509.Certificate) error { return inst.Pins().Verify(chain) },
+		Kept:   func(s *link.Stream) { g.dialer.remote.add(s) },
 	})
 	g.monitor = monitor.New(monitor.Config{
 		Store: eldestVerdicts{inst.Store(), g.cluster}, Pins: inst.Pins, SavePin: inst.Store().SetEdgePin,
@@ -157,7 +153,7 @@ func assemble(cfg Config, inst *installation.Installation, platform cluster.Plat
 	control.HandleMessages(g.admin.socket, g.messages.box)
 	control.HandleStream(g.cluster.Server(), opRelay, g.greeter.serveRelay)
 	control.HandleStream(g.cluster.Server(), opPoll, g.listeners.https.servePoll)
-	control.HandleStream(g.cluster.Server(), opDial, g.dialer.serveDial)
+	g.dialer.serve(g.cluster.Server())
 	control.Handle(g.cluster.Server(), opAgents, g.fleet.serveAgents)
 	control.Handle(g.cluster.Server(), opCertificates, g.certs.serveReload)
 	control.Handle(g.cluster.Server(), opAgentsNamed, g.fleet.serveAgentsNamed)
@@ -251,8 +247,8 @@ func (g *Gateway) stop() {
 	g.tasks.stop(errClosed)
 	g.admin.service.EndFeeds()
 	g.admin.socket.Close()
-	g.admin.service.Close()
 	g.tasks.Wait()
+	g.admin.service.Close() // after the admin port, whose last requests may be for streams
 	g.listeners.close()
 	g.observer.close()
 	g.observer.save()

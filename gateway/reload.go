@@ -36,17 +36,17 @@ type savedLink struct {
 
 // prepareReloads comes before the control socket opens, whose calls must be frozen first.
 func (g *Gateway) prepareReloads() {
-	g.process.BeforeReload(func(ctx context.Context) (func(), error) {
+	g.process.BeforeReload(func(ctx context.Context) error {
 		// Whatever is revoked from here on, the successor finds in the audit log.
 		last, err := g.inst.Store().LastEvent(ctx)
 		if err == nil {
 			err = g.feed.catchUp(ctx)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("a successor could not start without the database: %w", err)
+			return fmt.Errorf("a successor could not start without the database: %w", err)
 		}
 		handover.Put(g.process, feedKey, last)
-		return nil, nil
+		return nil
 	})
 	g.process.OnFreeze(func() {
 		for l, saved := range g.links.stop() {

@@ -54,7 +54,7 @@ func (s *Service) ServeSocket(socket *control.Server) {
 	for _, op := range table() {
 		op.serveSocket(s, socket)
 	}
-	join := socket.Joiner(control.Connect)
+	join := socket.Joiner(control.Connect, nil)
 	connect := func(ctx context.Context, to control.Target, call *link.Stream) error {
 		return s.connect(ctx, Caller{}, to, call, join)
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/admin/control"
 	"github.com/holdfast/holdfast/internal/link"
 )
@@ -21,7 +22,7 @@ const (
 // Dial opens a stream to one of an agent's services. It waits a few seconds for an agent
 // that is not connected, and then fails with the Reason Offline. The stream has a
 // CloseWrite method, and ctx has no effect on it. The streams of a client share one
-// connection to the gateway, and fail if that is lost.
+// connection to the gateway, and fail if the gateway stops.
 func (c Client) Dial(ctx context.Context, agent, service string) (net.Conn, error) {
 	_, stream, err := Connect(ctx, c, control.Target{Agent: agent, Service: service})
 	if err != nil {
@@ -92,10 +93,13 @@ func (c *remote) tunnel() *sharedConn {
 		ctx, cancel := context.WithTimeout(ctx, tunnelDialTimeout)
 		defer cancel()
 		conn, err := c.dialTunnel(ctx)
+		if reason := holdfast.ReasonOf(err); reason == holdfast.Shutdown || reason == holdfast.Network && ctx.Err() == nil {
+			conn, err = c.dialTunnel(ctx) // a gateway that was being reloaded has a successor
+		}
 		if err != nil {
 			return nil, err
 		}
-		calls := control.NewClient(conn)
+		calls := control.OpenChannel(conn, c.dialTunnel)
 		go calls.KeepAlive()
 		return calls, nil
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/base/names"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/store"
 )
 
@@ -61,18 +62,23 @@ func (s *Service) open(ctx context.Context, by Caller, to control.Target) (*link
 	if err != nil {
 		return nil, typed(err)
 	}
+	by.answerFor(stream)
+	s.log.Debug("stream allowed", "agent", order.Agent, "service", order.Service, "by", order.By, "client", by.Addr)
+	return stream, nil
+}
+
+// answerFor has a stream reset when the caller's key ends.
+func (by Caller) answerFor(stream *link.Stream) {
 	if key := by.session; key != nil {
 		stop := context.AfterFunc(key.ctx, func() {
 			stream.Abort(fault.New(holdfast.Reset, "the API key that opened the stream has ended"))
 		})
 		stream.OnClose(func() { stop() })
 	}
-	s.log.Debug("stream allowed", "agent", order.Agent, "service", order.Service, "by", order.By, "client", by.Addr)
-	return stream, nil
 }
 
 // connect answers a call on the control socket or in a tunnel.
-func (s *Service) connect(ctx context.Context, by Caller, to control.Target, call *link.Stream, join func(call, stream *link.Stream)) error {
+func (s *Service) connect(ctx context.Context, by Caller, to control.Target, call *link.Stream, join func(*handover.Bridge)) error {
 	stream, err := s.open(ctx, by, to)
 	if err != nil {
 		return err
@@ -82,19 +88,19 @@ func (s *Service) connect(ctx context.Context, by Caller, to control.Target, cal
 		stream.Abort(err)
 		return err
 	}
-	join(call, stream)
+	join(&handover.Bridge{Ends: [2]bridge.End{call, stream}, Notes: by.notes()})
 	return nil
 }
-
-func joinInTunnel(call, stream *link.Stream) { _ = bridge.Join(call, stream) } // both ends have been told
 
 var errStopping = fault.New(holdfast.Shutdown, "the gateway is stopping")
 
 // hijacked has the connections that streams have taken from HTTP servers, which
 // neither end them nor wait for them.
 type hijacked struct {
-	ctx    context.Context // ends at Close
-	memory *link.Budget    // for the windows of all tunnels
+	ctx     context.Context // ends at Close
+	memory  *link.Budget    // for the windows of all tunnels
+	tunnels control.Channels
+	process *handover.Process // see KeepStreams
 
 	mu       sync.Mutex
 	stop     context.CancelFunc

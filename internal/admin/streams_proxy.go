@@ -29,7 +29,6 @@ func (s *Service) serveProxy(w http.ResponseWriter, r *http.Request) {
 		// The server takes an early half-close for a client that has gone.
 		r = r.WithContext(context.WithoutCancel(r.Context()))
 	}
-	p := proxy.Proxy{Status: StatusOf, Stopping: s.hijacked.ctx, Log: s.log}
 	if key == "" {
 		proxy.Challenge(w, fault.New(Unauthorized, `this needs an API key, as the proxy's password or as "Proxy-Authorization: Bearer KEY"`))
 		return
@@ -38,7 +37,9 @@ func (s *Service) serveProxy(w http.ResponseWriter, r *http.Request) {
 	if holdfast.ReasonOf(err) == Unauthorized {
 		proxy.Challenge(w, err)
 		return
-	} else if err != nil {
+	}
+	p := s.proxyFor(by)
+	if err != nil {
 		p.Refuse(w, err)
 		return
 	}
@@ -55,8 +56,14 @@ func (s *Service) serveProxy(w http.ResponseWriter, r *http.Request) {
 		}
 		defer leave()
 	}
-	p.Dial = func(ctx context.Context, agent, service string) (net.Conn, error) {
-		return s.open(ctx, by, control.Target{Agent: agent, Service: service, Host: true})
-	}
 	p.ServeHTTP(w, r)
+}
+
+func (s *Service) proxyFor(by Caller) proxy.Proxy {
+	return proxy.Proxy{
+		Status: StatusOf, Stopping: s.hijacked.ctx, Log: s.log, Process: s.hijacked.process, Notes: by.notes(),
+		Dial: func(ctx context.Context, agent, service string) (net.Conn, error) {
+			return s.open(ctx, by, control.Target{Agent: agent, Service: service, Host: true})
+		},
+	}
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,9 +20,11 @@ import (
 	"github.com/holdfast/holdfast/internal/admin/control"
 	"github.com/holdfast/holdfast/internal/base/fault"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/link/handover"
 )
 
-// A tunnel is a WebSocket that carries a local link, as the control socket does, with
+// A tunnel is a WebSocket that carries a channel of package control, with
 // [control.Connect] as its only operation. It passes through reverse proxies, which
 // take no CONNECT and would lose a half-close or a reset.
 const (
@@ -62,30 +65,34 @@ func (s *Service) serveTunnel(by Caller, w http.ResponseWriter, r *http.Request)
 		return // it has answered
 	}
 
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
-	l, carrier := link.Local(link.Config{Side: link.GatewaySide, Memory: s.hijacked.memory, Incoming: func(call *link.Stream) {
+	s.hijacked.tunnels.Serve(s.hijacked.ctx, by.Key.Hash, newTunnelConn(ws, nil), func(create control.NewLink) { s.beginTunnel(by, create) })
+}
+
+// beginTunnel runs a tunnel's link in the background, and ends it with its key or the service.
+func (s *Service) beginTunnel(by Caller, create control.NewLink) {
+	tasks := &s.hijacked.handlers
+	l := create(link.Config{Memory: s.hijacked.memory, Incoming: func(call *link.Stream) {
 		held, release := context.WithCancel(context.Background())
 		call.OnGone(release)
 		if err := by.session.linger(held); err != nil {
 			call.Abort(err)
 			return
 		}
-		tasks.Go(func() { s.serveCall(by, call) })
-	}}, newTunnelConn(ws, nil))
-	tasks.Go(func() { _ = carrier.Run() }) // its calls learn why it ended
+		tasks.Go(func() { s.serveCall(by, call, nil) })
+	}})
 	tasks.Go(l.KeepAlive)
-
-	select {
-	case <-l.Context().Done():
-	case <-by.session.ctx.Done():
-		l.Close(by.session.ended())
-	case <-s.hijacked.ctx.Done():
-		ctx, cancel := context.WithTimeout(context.Background(), tunnelDrain)
-		defer cancel()
-		l.Drain(ctx)
-		l.Close(errStopping)
-	}
+	tasks.Go(func() {
+		select {
+		case <-l.Context().Done():
+		case <-by.session.ctx.Done():
+			l.Close(by.session.ended())
+		case <-s.hijacked.ctx.Done():
+			ctx, cancel := context.WithTimeout(context.Background(), tunnelDrain)
+			defer cancel()
+			l.Drain(ctx)
+			l.Close(errStopping)
+		}
+	})
 }
 
 func checkUpgrade(r *http.Request) error {
@@ -95,7 +102,8 @@ func checkUpgrade(r *http.Request) error {
 	return nil
 }
 
-func (s *Service) serveCall(by Caller, call *link.Stream) {
+// serveCall begins with what a predecessor has read of the request.
+func (s *Service) serveCall(by Caller, call *link.Stream, held []byte) {
 	defer call.Close()
 	if call.Service() != string(control.Connect) {
 		call.Abort(fault.New(holdfast.Incompatible, "a tunnel has no operation %.64q", call.Service()))
@@ -103,14 +111,22 @@ func (s *Service) serveCall(by Caller, call *link.Stream) {
 	}
 	call.Accept()
 	_ = call.SetReadDeadline(time.Now().Add(connectTimeout)) // a stream takes any
-	to, err := control.Receive[control.Target](io.LimitReader(call, maxConnectCall))
+	var request bytes.Buffer
+	to, err := control.Receive[control.Target](io.TeeReader(io.LimitReader(io.MultiReader(bytes.NewReader(held), call), maxConnectCall), &request))
 	if err == nil {
 		_ = call.SetReadDeadline(time.Time{})
-		err = s.connect(call.Context(), by, to, call, joinInTunnel)
+		err = s.connect(call.Context(), by, to, call, s.joinInTunnel)
 	}
 	if err != nil {
 		control.Fail(call, err)
 	}
+	if call.Unanswered() {
+		s.hijacked.process.Park(tunnelCallKind, &handover.Bridge{Ends: [2]bridge.End{call}, Held: [2][]byte{request.Bytes()}, Notes: by.notes()})
+	}
+}
+
+func (s *Service) joinInTunnel(b *handover.Bridge) {
+	_ = s.hijacked.process.Join(context.Background(), tunnelCallKind, b) // both ends have been told
 }
 
 // dialTunnel returns the connection on which a client runs its link.

@@ -18,6 +18,9 @@ import (
 const (
 	// ALPN names the protocol of a channel: that of package control, inside TLS.
 	ALPN = "holdfast-peer/1"
+	// resumableALPN is the same on a link that outlives a reload of either end. Gateways
+	// of the first release lack it.
+	resumableALPN = "holdfast-peer/2"
 	// dialTimeout is ample, since gateways are as near as their database.
 	dialTimeout = 2 * time.Second
 	// maxSilence ends a channel whose dialler has stopped pinging. One that is
@@ -32,14 +35,14 @@ const (
 func (n *Node) tlsConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
-		NextProtos:             []string{ALPN},
+		NextProtos:             []string{resumableALPN, ALPN},
 		SessionTicketsDisabled: true,
 		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return new(n.cfg.Certificate()), nil },
 		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return new(n.cfg.Certificate()), nil },
 		ClientAuth:             tls.RequireAnyClientCert,
 		InsecureSkipVerify:     true, // VerifyConnection does it
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if state.NegotiatedProtocol != ALPN {
+			if state.NegotiatedProtocol == "" {
 				return errors.New("it does not speak the protocol between gateways")
 			}
 			return n.cfg.Verify(state.PeerCertificates)
@@ -61,7 +64,12 @@ func (n *Node) dial(ctx context.Context, address string) (*control.Client, error
 		return nil, err
 	}
 	// In TLS 1.3, only an answer shows that the other end accepted our certificate.
-	channel := control.NewClient(n.reverify(secured))
+	var channel *control.Client
+	if resumable(secured) {
+		channel = control.OpenChannel(n.reverify(secured), n.redial(address))
+	} else {
+		channel = control.NewClient(n.reverify(secured))
+	}
 	_, call, err := control.Start[control.None](ctx, channel, ping, control.None{})
 	if err != nil {
 		channel.Close()
@@ -70,6 +78,31 @@ func (n *Node) dial(ctx context.Context, address string) (*control.Client, error
 	call.Close()
 	trial.accepted.Store(true)
 	return channel, nil
+}
+
+func resumable(conn *tls.Conn) bool {
+	return conn.ConnectionState().NegotiatedProtocol == resumableALPN
+}
+
+// redial waits for a handshake as long as the channel lasts, since a successor may be slow to start.
+func (n *Node) redial(address string) control.Redial {
+	return func(ctx context.Context) (net.Conn, error) {
+		connecting, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		conn, err := n.cfg.Machine.DialContext(connecting, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		secured := tls.Client(link.Socket(conn), n.tlsConfig())
+		if err = secured.HandshakeContext(ctx); err == nil && !resumable(secured) {
+			err = ErrGone
+		}
+		if err != nil {
+			sock.Abort(conn)
+			return nil, err
+		}
+		return n.reverify(secured), nil
+	}
 }
 
 // A trialConn leaves it to Read to report a broken connection, until the other end
@@ -109,7 +142,11 @@ func (n *Node) acceptChannels(ln net.Listener) (stop func()) {
 			if err != nil {
 				return
 			}
-			n.server.Serve(watchSilence(n.reverify(conn.(*tls.Conn))))
+			secured, serve := conn.(*tls.Conn), n.server.Serve
+			if resumable(secured) {
+				serve = n.server.ServeChannel
+			}
+			serve(watchSilence(n.reverify(secured)))
 		}
 	}()
 	return func() {

@@ -24,15 +24,17 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-// Config describes a member. Only Machine, Process, Listen, Address and Logger may be empty.
+// Config describes a member. Only Machine, Process, Kept, Listen, Address and Logger may be empty.
 type Config struct {
 	Store *store.Gateway
 	// Dir names the state directory in errors.
 	Dir string
 	// Machine is nil for the real one.
 	Machine Machine
-	// Process, if set, keeps the real one's port open through its reloads.
+	// Process, if set, keeps the real one's port and its channels through its reloads. Kept
+	// is then given each call to another member that was open.
 	Process *handover.Process
+	Kept    func(*link.Stream)
 	// Listen is where to take channels from other members, and Address where they
 	// should dial, if that differs.
 	Listen, Address string

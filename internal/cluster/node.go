@@ -39,8 +39,9 @@ type Node struct {
 	finding chan struct{} // admits one search at a time, and guards unknown
 	unknown []string      // the latest IDs that were searched for in vain
 
-	mu    sync.Mutex
-	peers map[string]*peer // by address
+	mu     sync.Mutex
+	peers  map[string]*peer // by address
+	frozen bool             // for a successor
 }
 
 func newNode(cfg Config) *Node {
@@ -52,6 +53,7 @@ func newNode(cfg Config) *Node {
 	n.finding = make(chan struct{}, 1)
 	n.leases.init()
 	n.placer.init()
+	n.server.Movable(cfg.Process)
 	control.Handle(n.server, ping, func(_ context.Context, none control.None) (control.None, error) { return none, nil })
 	return n
 }
@@ -85,6 +87,7 @@ func (n *Node) Collectors() []prometheus.Collector {
 // Join makes the node a member. Whatever it returns, the node must be closed.
 func (n *Node) Join(ctx context.Context, events Events) error {
 	n.events = events
+	n.keepChannels()
 	guessed, err := n.listen(ctx)
 	if err != nil {
 		return fmt.Errorf("listen for other gateways: %w", err)

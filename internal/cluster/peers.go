@@ -62,9 +62,7 @@ func (n *Node) updatePeers(members []store.Member) {
 		}
 		ids[m.Address] = m.ID
 		if n.peers[m.Address] == nil {
-			p := &peer{address: m.Address, dialing: make(chan struct{}, 1), member: true}
-			n.peers[m.Address] = p
-			n.tasks.Go(func() { n.maintain(p) })
+			n.addPeer(m.Address, "", nil)
 		}
 	}
 	for address, p := range n.peers {
@@ -77,6 +75,13 @@ func (n *Node) updatePeers(members []store.Member) {
 	}
 }
 
+// addPeer needs the mutex.
+func (n *Node) addPeer(address, id string, channels []*control.Client) {
+	p := &peer{address: address, dialing: make(chan struct{}, 1), id: id, member: true, channels: channels}
+	n.peers[address] = p
+	n.tasks.Go(func() { n.maintain(p) })
+}
+
 // maintain keeps a channel to p open and proven, so that trouble shows before a
 // stream needs it.
 func (n *Node) maintain(p *peer) {
@@ -87,9 +92,11 @@ func (n *Node) maintain(p *peer) {
 			return
 		}
 		for _, channel := range p.open() {
+			connection := channel.Connection()
 			ctx, cancel := context.WithTimeout(n.ctx, pingTimeout)
 			_, err := control.Ask[control.None](ctx, channel, ping, control.None{})
-			if cancel(); err != nil && n.ctx.Err() == nil {
+			// A channel that waits for a successor has a limit of its own.
+			if cancel(); err != nil && n.ctx.Err() == nil && connection != 0 && channel.Connection() == connection {
 				channel.Abort(&holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: the gateway that holds it does not answer"})
 			}
 		}
@@ -106,7 +113,7 @@ func (n *Node) retire(p *peer, dialled error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case dialled == nil || n.ctx.Err() != nil:
+	case dialled == nil || n.ctx.Err() != nil || n.frozen:
 	case p.member:
 		n.log.Warn("cannot reach another gateway", "gateway", p.address, "error", p.failure)
 	default:
@@ -163,8 +170,24 @@ func (n *Node) channel(ctx context.Context, p *peer) (*control.Client, error) {
 	if err != nil && ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	p.note(channel, err)
+	if !n.note(p, channel, err) {
+		return nil, link.ErrHandedOver
+	}
 	return channel, p.verdict(n.cfg.Patience)
+}
+
+// note records the result of a dial. It reports false if that has come too late for a snapshot.
+func (n *Node) note(p *peer, channel *control.Client, err error) bool {
+	n.mu.Lock()
+	frozen := n.frozen
+	if !frozen {
+		p.note(channel, err)
+	}
+	n.mu.Unlock()
+	if frozen && err == nil {
+		channel.Close()
+	}
+	return !frozen
 }
 
 func (p *peer) note(channel *control.Client, err error) {
@@ -262,7 +285,9 @@ func (n *Node) call(ctx context.Context, id string, start func(*control.Client) 
 			return err
 		}
 		err = start(channel)
-		if err == nil || ctx.Err() != nil || channel.Context().Err() == nil && holdfast.ReasonOf(err) != "" {
+		// A successor resets the calls that it cannot carry on.
+		answered := channel.Context().Err() == nil && holdfast.ReasonOf(err) != "" && holdfast.ReasonOf(err) != holdfast.Reset
+		if err == nil || ctx.Err() != nil || answered || errors.Is(err, link.ErrHandedOver) {
 			return err
 		}
 	}

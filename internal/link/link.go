@@ -35,6 +35,10 @@ type Config struct {
 	Side Side
 	// Grace is the outage that the link must survive.
 	Grace time.Duration
+	// Channel makes a link that is watched as little as a [Local] one, but takes carriers as
+	// any other does. The gateway's side ends with its carrier, unless PeerReloads is
+	// set and the peer has said that it is being frozen.
+	Channel, PeerReloads bool
 
 	// Memory pays for windows and logs beyond their guaranteed size, and
 	// Streams for the streams that the peer opens. Links may share them.
@@ -98,6 +102,7 @@ type Link struct {
 func New(cfg Config) *Link {
 	l := &Link{
 		cfg:        cfg,
+		local:      cfg.Channel,
 		nextID:     uint64(cfg.Side),
 		nextPeerID: uint64(cfg.Side.other()),
 		opens:      pace.Allowance{Burst: MaxStreams, Every: cfg.OpenGap},
@@ -142,11 +147,13 @@ func (l *Link) State() State {
 }
 
 // Drain waits until the peer has acknowledged all that was written, unless ctx
-// ends first or there is no carrier.
+// ends first or there is no carrier. A channel waits for its next one.
 func (l *Link) Drain(ctx context.Context) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.await(ctx, &l.drained, func() bool { return l.carrier == nil || l.log.frames.len == 0 && !l.hasQueued() })
+	l.await(ctx, &l.drained, func() bool {
+		return l.err != nil || l.carrier == nil && !l.cfg.Channel || l.log.frames.len == 0 && !l.hasQueued()
+	})
 }
 
 // AwaitIdle waits until no stream is open and the peer has acknowledged all
@@ -206,7 +213,7 @@ func (l *Link) end(why error, tell bool) {
 // gateway longer still, so that it does not drop what the agent would resume.
 func (l *Link) startExpiry(cause error) {
 	lost := &holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: no carrier for " + l.cfg.Grace.String()}
-	if l.local {
+	if !l.outlives(cause) {
 		lost.Detail = "link lost: " + cause.Error()
 		l.end(lost, false)
 		return

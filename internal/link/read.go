@@ -141,7 +141,7 @@ func (c *Carrier) onGoAway(payload []byte) error {
 	if err != nil {
 		return err
 	}
-	if c.attached {
+	if c.attached && !c.link.awaitsSuccessor(why) {
 		c.link.end(why, false)
 	} else {
 		c.fail(why)

@@ -52,7 +52,7 @@ type streamSnapshot struct {
 	Base, Size, Allowed, Consumed, Overdraft int // of the window
 }
 
-// Freeze ends the link here without a word to the peer, to whom it has only lost its
+// Freeze ends the link here, while to the peer it has only lost its
 // carrier. From that moment no stream gives or takes a byte: all fail with
 // [ErrHandedOver]. The connection of a local link is left open, for [RestoreLocal].
 // Freeze returns nil if the link has ended.
@@ -60,7 +60,7 @@ func (l *Link) Freeze() *Snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var partial []byte
-	if l.local && l.err == nil {
+	if l.local && !l.cfg.Channel && l.err == nil {
 		partial = l.carrier.halt()
 	}
 	if l.err != nil {
@@ -77,6 +77,9 @@ func (l *Link) Freeze() *Snapshot {
 		// What is unread, and how it ends, is now for the successor to tell.
 		s.in.clear()
 		s.gotFin, s.err = false, nil
+	}
+	if l.cfg.Channel && l.cfg.Side == AgentSide && l.carrier != nil {
+		l.carrier.promiseSuccessor()
 	}
 	l.cfg.Report = nil
 	l.end(ErrHandedOver, false)

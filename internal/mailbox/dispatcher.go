@@ -204,7 +204,11 @@ func (d *dispatcher) run(s *slot, from store.Account, letters []store.Letter, ma
 			v = verdict{letter: l, fate: holdfast.Expired}
 		default:
 			reply = nil
-			if v, rest = d.judge(s, from, l, d.call(ctx, message(from, l))); v.fate == holdfast.Handled {
+			err := d.call(ctx, message(from, l))
+			if errors.Is(err, ErrStillRunning) {
+				continue
+			}
+			if v, rest = d.judge(s, from, l, err); v.fate == holdfast.Handled {
 				v.letter = withReply(v.letter, reply)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,6 +36,10 @@ func (e notTaken) Unwrap() []error { return []error{e.error, ErrNotTaken} }
 type Client struct {
 	link *link.Link
 	done chan struct{}
+
+	// Only of a channel.
+	id       channelID
+	carriers atomic.Int64
 }
 
 // Dial connects to the daemon that owns dir.

@@ -26,10 +26,14 @@ type Reloaded struct {
 	Streams int `json:"streams"`
 }
 
+// Movable lets calls go on through the reloads of p, which may be nil. Call it before any
+// handler is registered.
+func (s *Server) Movable(p *handover.Process) { s.process = p }
+
 // Reloadable lets commands reload p, unless it is nil, and keeps their connections
 // through that. Call it before any handler is registered.
 func (s *Server) Reloadable(p *handover.Process) {
-	if s.process = p; p == nil {
+	if s.Movable(p); p == nil {
 		return
 	}
 	HandleMovable(s, Reload,
@@ -42,7 +46,7 @@ func (s *Server) Reloadable(p *handover.Process) {
 		func(ctx context.Context, _ None, call *link.Stream) error {
 			kept, err := p.Kept(ctx)
 			if err != nil {
-				return err
+				return fault.Invalid("cannot reload: %v", err)
 			}
 			return Send(call, Reloaded{Version: version.String(), Streams: kept})
 		})
@@ -66,16 +70,19 @@ func HandleMovable[Req any](s *Server, op Op, f, resume func(context.Context, Re
 	})
 }
 
-// Joiner returns a function that joins a call to a stream, as [bridge.Join] does. The
-// pairs go on through a reload, if both are on links that do.
-func (s *Server) Joiner(op Op) func(call, stream *link.Stream) {
+// Joiner returns a function that runs a bridge from a call to a stream. It goes on through
+// a reload, if both are on links that do. Kept, if set, then sees it first.
+func (s *Server) Joiner(op Op, kept func(handover.Bridge)) func(*handover.Bridge) {
 	kind := "joined " + string(op)
 	join := func(b *handover.Bridge) { _ = s.process.Join(context.Background(), kind, b) } // both ends have been told
 	s.process.Adopt(kind, func(b handover.Bridge) error {
+		if kept != nil {
+			kept(b)
+		}
 		s.tasks.Go(func() { join(&b) })
 		return nil
 	})
-	return func(call, stream *link.Stream) { join(&handover.Bridge{Ends: [2]bridge.End{call, stream}}) }
+	return join
 }
 
 // restoreLinks serves the connections that the predecessor had.

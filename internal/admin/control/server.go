@@ -34,6 +34,7 @@ type Server struct {
 	process  *handover.Process // see Reloadable
 	freezing chan struct{}     // tells links to save themselves
 	links    sync.WaitGroup
+	channels Channels
 }
 
 // NewServer returns a Server that calls its daemon side, as in "the agent".

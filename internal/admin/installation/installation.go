@@ -159,15 +159,19 @@ func create(ctx context.Context, dir string, settings Settings) error {
 // Own opens a directory that [Init] has set up, holds its lock until Close, and
 // migrates its database. It fails with [statedir.ErrInUse] if it has an owner.
 func Own(ctx context.Context, dir string) (*Installation, error) {
-	if err := checkLayout(dir); err != nil {
-		return nil, err
-	}
-	return OwnOn(ctx, dir, func(ctx context.Context) (*store.Gateway, error) { return openStore(ctx, dir) })
+	return OwnOn(ctx, dir, statedir.Lock, nil)
 }
 
-// OwnOn is like [Own], but calls open in place of opening the directory's database.
-func OwnOn(ctx context.Context, dir string, open func(context.Context) (*store.Gateway, error)) (_ *Installation, err error) {
-	lock, err := statedir.Lock(dir)
+// OwnOn is like [Own], but calls take for the lock. Open, unless it is nil, takes the
+// place of opening the directory's database.
+func OwnOn(ctx context.Context, dir string, take func(dir string) (io.Closer, error), open func(context.Context) (*store.Gateway, error)) (_ *Installation, err error) {
+	if open == nil {
+		if err := checkLayout(dir); err != nil {
+			return nil, err
+		}
+		open = func(ctx context.Context) (*store.Gateway, error) { return openStore(ctx, dir) }
+	}
+	lock, err := take(dir)
 	if err != nil {
 		return nil, err
 	}

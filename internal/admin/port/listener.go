@@ -33,6 +33,7 @@ type client struct {
 	listener *listener
 	leave    func()    // gives up the place of its request; only the handler uses it
 	since    time.Time // when it connected, or its last request began or ended
+	spoken   bool      // a request of its has reached a handler
 	held     bool
 	detached bool
 }
@@ -51,10 +52,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	for l.full() {
 		stalest, wait := l.evict()
 		if stalest != nil {
-			if secure, ok := stalest.(*tls.Conn); ok {
-				stalest = secure.NetConn() // its own Close may wait to send an alert
-			}
-			stalest.Close()
+			cutOff(stalest)
 			continue
 		}
 		select {
@@ -122,10 +120,45 @@ func (l *listener) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
+// dismissNewcomers gives the clients that have just connected their time to send a
+// request, and closes those that do not. A server that is shutting down would wait
+// for that request, and then drop it.
+func (l *listener) dismissNewcomers() {
+	for giveUp := time.Now().Add(evictionGrace); ; {
+		var expected bool
+		l.mu.Lock()
+		for conn, c := range l.clients {
+			if !c.spoken && time.Since(c.since) < evictionGrace {
+				expected = true
+			} else if !c.spoken {
+				cutOff(conn)
+			}
+		}
+		l.mu.Unlock()
+		if !expected || time.Now().After(giveUp) {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func cutOff(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn() // its own Close may wait to send an alert
+	}
+	conn.Close()
+}
+
 // clientOf returns nil for a request to another server.
 func clientOf(r *http.Request) *client {
 	c, _ := r.Context().Value(clientKey{}).(*client)
 	return c
+}
+
+func (c *client) markSpoken() {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	c.spoken = true
 }
 
 // hold keeps c from being evicted until release is called.

@@ -138,6 +138,7 @@ func (m *Mux) Serve(ctx context.Context, ln net.Listener, logger *slog.Logger) e
 	clients := newListener(ln)
 	srv := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			clientOf(r).markSpoken()
 			// Clients that never pause must take turns too.
 			if clients.full() {
 				w.Header().Set("Connection", "close")
@@ -168,6 +169,7 @@ func (m *Mux) Serve(ctx context.Context, ln net.Listener, logger *slog.Logger) e
 	case <-ctx.Done():
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
+		clients.dismissNewcomers()
 		_ = srv.Shutdown(grace) // Close ends whatever is left
 		err = <-served
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/base/sock"
+	"github.com/holdfast/holdfast/internal/link/bridge"
 )
 
 // A refused client gets this long to read why, while what it sent ahead is discarded.
@@ -25,6 +26,20 @@ type clientConn struct {
 }
 
 func (c *clientConn) NetConn() net.Conn { return c.Conn }
+
+// bare reports whether the client is no more than a socket, which can be handed over.
+func (c *clientConn) bare() bool {
+	_, plain := c.Conn.(*net.TCPConn)
+	return plain && c.onClose == nil
+}
+
+// bridge returns one whose first end is the client.
+func (c *clientConn) bridge(notes map[string]string) *bridge.Bridge {
+	if c.bare() {
+		return &bridge.Bridge{Ends: [2]bridge.End{bridge.Of(c.Conn)}, Held: [2][]byte{c.early}, Notes: notes}
+	}
+	return &bridge.Bridge{Ends: [2]bridge.End{bridge.Of(c)}}
+}
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	if len(c.early) == 0 {

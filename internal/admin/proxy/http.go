@@ -114,10 +114,16 @@ func (p Proxy) connect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered()) // they are there
-	client := &clientConn{Conn: conn, early: bytes.Clone(early)}
-	stream, err := p.open(r.Context(), r.URL.Hostname())
+	p.answerConnect(r.Context(), &clientConn{Conn: conn, early: bytes.Clone(early)}, r.URL.Hostname())
+}
+
+func (p Proxy) answerConnect(ctx context.Context, client *clientConn, host string) {
+	stream, err := p.open(ctx, host)
 	if err == nil {
-		p.join(r.Context(), client, []byte("HTTP/1.1 200 Connection established\r\n\r\n"), stream)
+		p.join(ctx, client, []byte("HTTP/1.1 200 Connection established\r\n\r\n"), stream)
+		return
+	}
+	if p.park(client, host) {
 		return
 	}
 	// Most clients show nothing of a refused CONNECT but its status line.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/internal/base/fault"
 	"github.com/holdfast/holdfast/internal/base/names"
 	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/link/handover"
 )
 
 // openTimeout bounds a client's wait for an agent that is between two edges.
@@ -28,6 +30,9 @@ type Proxy struct {
 	// Stopping ends when streams must finish.
 	Stopping context.Context
 	Log      *slog.Logger
+	// Process, if set, parks each CONNECT without TLS at a reload, under [Kind] and with Notes.
+	Process *handover.Process
+	Notes   map[string]string
 }
 
 // splitHost takes a host without its port.
@@ -53,23 +58,50 @@ func (p Proxy) open(ctx context.Context, host string) (stream net.Conn, err erro
 	if holdfast.ReasonOf(err) == "" {
 		err = fault.New(holdfast.Unavailable, "%v", err)
 	}
-	p.Log.Warn("cannot open a stream", "host", host[:min(len(host), 255)], "reason", holdfast.ReasonOf(err), "error", err)
+	if !p.Process.Leaving() {
+		p.Log.Warn("cannot open a stream", "host", host[:min(len(host), 255)], "reason", holdfast.ReasonOf(err), "error", err)
+	}
 	return nil, err
 }
 
-// join tells the client that its stream is open, and carries it to its end. The end of
-// ctx resets both at once.
+// join tells the client that its stream is open, and carries it to its end.
 func (p Proxy) join(ctx context.Context, client *clientConn, opened []byte, stream net.Conn) {
-	near, far := bridge.Of(client), bridge.Of(stream)
-	abort := func() {
-		why := fault.New(holdfast.Reset, "the proxy's client has gone, or may not go on")
-		near.Abort(why)
-		far.Abort(why)
-	}
-	defer context.AfterFunc(ctx, abort)()
-	if _, err := near.Write(opened); err != nil {
-		abort()
-	} else if err := bridge.JoinContext(p.Stopping, near, far); err != nil {
+	b := client.bridge(p.Notes)
+	b.Ends[1], b.Held[1] = bridge.Of(stream), opened
+	p.carry(ctx, b)
+}
+
+// carry runs a bridge. The end of ctx resets both its ends at once.
+func (p Proxy) carry(ctx context.Context, b *bridge.Bridge) {
+	defer context.AfterFunc(ctx, func() { b.Abort(fault.New(holdfast.Reset, "the proxy's client has gone, or may not go on")) })()
+	if err := p.Process.Join(p.Stopping, Kind, b); err != nil {
 		p.Log.Debug("stream failed", "reason", holdfast.ReasonOf(err), "error", err)
 	}
+}
+
+// Names in a snapshot.
+const (
+	Kind     = "CONNECT"
+	hostNote = "host" // of one that has yet to be answered
+)
+
+// park reports whether a CONNECT that has no stream yet was left to a successor.
+func (p Proxy) park(client *clientConn, host string) bool {
+	if !p.Process.Leaving() || !client.bare() {
+		return false
+	}
+	notes := map[string]string{hostNote: host}
+	maps.Copy(notes, p.Notes)
+	return p.Process.Park(Kind, client.bridge(notes))
+}
+
+// Resume carries on a CONNECT that a predecessor has parked.
+func (p Proxy) Resume(ctx context.Context, b *bridge.Bridge) {
+	if b.Ends[1] != nil {
+		p.carry(ctx, b)
+		return
+	}
+	client := &clientConn{Conn: bridge.ConnOf(b.Ends[0]), early: b.Held[0]}
+	_ = client.SetLinger(-1) // or a refusal would end in a reset
+	p.answerConnect(ctx, client, b.Notes[hostNote])
 }

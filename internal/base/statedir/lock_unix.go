@@ -27,6 +27,9 @@ func lock(path string) (io.Closer, error) {
 
 type flocked struct{ f *os.File }
 
+// File returns the open file that has the lock, as does every copy of its descriptor.
+func (l flocked) File() *os.File { return l.f }
+
 // Close unlocks first, because a child between fork and exec shares the
 // descriptor and would keep the lock a moment longer.
 func (l flocked) Close() error {

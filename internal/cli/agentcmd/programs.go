@@ -2,22 +2,18 @@ package agentcmd
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/internal/base/names"
 	"github.com/holdfast/holdfast/internal/cli/shell"
 	"github.com/holdfast/holdfast/internal/link/handover"
-	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/mailbox/program"
 )
 
@@ -86,26 +82,10 @@ func withoutArguments(flag string) string {
 	return flag
 }
 
-// register makes a reload wait for the programs that are running, and start no more.
 func (all programs) register(a *agent.Agent, process *handover.Process, log *slog.Logger) error {
-	var running sync.RWMutex
-	process.BeforeReload(func(context.Context) (func(), error) {
-		if !running.TryLock() {
-			log.Info("the reload waits for the programs that are running")
-			running.Lock()
-		}
-		return running.Unlock, nil
-	})
 	for topic, p := range all {
-		p.Log = log
-		handle := func(ctx context.Context, m holdfast.Message) error {
-			if !running.TryRLock() {
-				return &mailbox.Postponed{Err: errors.New("the agent is about to be reloaded")}
-			}
-			defer running.RUnlock()
-			return p.Handle(ctx, m)
-		}
-		if err := a.Handle(topic, handle, p.Options()...); err != nil {
+		p.Log, p.Daemon = log, process
+		if err := a.Handle(topic, p.Handle, p.Options()...); err != nil {
 			return err
 		}
 	}

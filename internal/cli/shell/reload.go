@@ -18,37 +18,59 @@ type Reloadable interface {
 	Occupies() (dir string, addrs []string)
 }
 
-// runReloadable runs the daemon, and then its successor if it has one.
-func runReloadable(ctx context.Context, env *Env, daemon Reloadable, environ []string) (err error) {
+// runReloadable runs the daemon, and then its successor if it has one. If that cannot be
+// executed after all, the daemon is run again.
+func runReloadable(ctx context.Context, env *Env, daemon Reloadable, environ []string) error {
 	env.hangups = make(chan os.Signal, 1)
 	signal.Notify(env.hangups, syscall.SIGHUP)
 	dir, _ := daemon.Occupies()
-	if env.Process, err = handover.Start(ctx, dir, environ); err != nil {
+	process, err := handover.Start(ctx, dir, environ)
+	if err != nil {
 		return err
 	}
+	for {
+		if err := env.serve(ctx, process); !process.Leaving() {
+			return err
+		}
+		<-process.Frozen()
+		env.flushLog()
+		failure := process.Exec()
+		if failure == nil {
+			return nil
+		}
+		ctx, _ = untilSignal(ctx) // which lasts as long as the process
+		signal.Notify(env.hangups, syscall.SIGHUP)
+		if process, err = process.Recover(ctx, failure); err != nil {
+			return err
+		}
+	}
+}
+
+// serve runs the daemon until it stops, or has been frozen.
+func (env *Env) serve(ctx context.Context, process *handover.Process) error {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
 		select {
-		case <-env.Process.Frozen():
+		case <-process.Frozen():
 			stop(link.ErrHandedOver)
 		case <-running.Done():
 		}
 	}()
 
+	own := *env
+	own.Process, own.done = process, make(chan struct{})
+	defer close(own.done)
 	env.line.BindTo(running, (*context.Context)(nil))
-	if err := env.line.Run(env); !env.Process.Leaving() {
-		return err
-	}
-	<-env.Process.Frozen()
-	env.flushLog()
-	return env.Process.Exec()
+	err := process.Run(func() error { return env.line.Run(&own) })
+	env.Stderr = own.Stderr
+	return err
 }
 
 // Settle ends a [Reloadable]'s start: its streams go on, and SIGHUP reloads it.
 func (env *Env) Settle(ctx context.Context, log *slog.Logger) {
 	env.Process.Settle(log)
-	// Nobody waits for this goroutine, which may be waiting for the daemon's programs.
+	// Nobody waits for this goroutine, which may be waiting for a check.
 	go func() {
 		for {
 			select {

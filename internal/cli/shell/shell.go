@@ -19,6 +19,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -60,9 +61,8 @@ type Env struct {
 // Main parses args into a Grammar, runs the chosen command and returns the exit
 // status.
 func Main[Grammar any](p Program, args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(context.Background())
 	defer stop()
-	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
 
 	env := &Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	return asService(ctx, env, func(ctx context.Context) int {
@@ -79,6 +79,12 @@ func Main[Grammar any](p Program, args []string) int {
 	})
 }
 
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
+	return ctx, stop
+}
+
 func run[Grammar any](ctx context.Context, p Program, args []string, env *Env) (err error) {
 	if len(args) > 0 && args[0] == completeCommand {
 		return printLines(env.Stdout, complete(Model[Grammar](p), args[1:]))
@@ -92,11 +98,12 @@ func run[Grammar any](ctx context.Context, p Program, args []string, env *Env) (
 	}
 	environ := os.Environ()
 	env.line.hideSecrets()
-	env.done = make(chan struct{})
-	defer close(env.done)
 	if daemon, ok := env.line.command().(Reloadable); ok {
 		return runReloadable(ctx, env, daemon, environ)
 	}
+	runtime.UnlockOSThread() // only a reload needs the main thread
+	env.done = make(chan struct{})
+	defer close(env.done)
 	env.line.BindTo(ctx, (*context.Context)(nil))
 	return env.line.Run(env)
 }

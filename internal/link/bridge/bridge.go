@@ -55,6 +55,8 @@ func JoinContext(ctx context.Context, a, b End) error {
 type Bridge struct {
 	Ends [2]End
 	Held [2][]byte
+	// Notes are for that process to read.
+	Notes map[string]string
 }
 
 // ErrHalted says that a bridge has stopped copying, and has left its ends open.

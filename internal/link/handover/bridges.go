@@ -46,7 +46,7 @@ func (p *Process) Park(kind string, b *Bridge) bool {
 	<-p.frozen
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	saved, sockets := savedBridge{Kind: kind}, len(p.sockets)
+	saved, sockets := savedBridge{Kind: kind, Notes: b.Notes}, len(p.sockets)
 	for i, end := range b.Ends {
 		if end == nil {
 			break
@@ -111,8 +111,10 @@ func (p *Process) Settle(log *slog.Logger) {
 			file.Close()
 		}
 	}
-	p.past.Links, p.past.Bridges, p.files, p.restored = nil, nil, nil, nil
-	if p.log = log; p.Reloaded() {
+	p.past.Links, p.past.Bridges, p.past.Attachments, p.files, p.restored = nil, nil, nil, nil, nil
+	if p.log = log; p.failure != nil {
+		log.Error("cannot reload, so the old process goes on", "error", p.failure, "streams", p.kept)
+	} else if p.Reloaded() {
 		log.Info("reloaded", "version", version.String(), "streams", p.kept)
 	}
 	close(p.settled)
@@ -125,6 +127,7 @@ func (p *Process) reopen(saved savedBridge) (b Bridge, adopt func(Bridge) error)
 	if adopt = p.adopters[saved.Kind]; adopt == nil {
 		adopt = func(Bridge) error { return ErrDropped }
 	}
+	b.Notes = saved.Notes
 	for i, e := range saved.Ends {
 		streams := p.restored[e.Link].streams
 		if s := streams[e.Stream]; s != nil {

@@ -27,12 +27,8 @@ const (
 	consent          = "This binary can take over.\n"
 )
 
-const (
-	// checkTimeout is for a binary that has to be read from a cold disk.
-	checkTimeout = 30 * time.Second
-	// checkLife is how long a check stands for the binary and the settings.
-	checkLife = time.Second
-)
+// checkTimeout is for a binary that has to be read from a cold disk.
+const checkTimeout = 30 * time.Second
 
 // ErrUnsupported is why a daemon cannot be reloaded on this system, or nil.
 var ErrUnsupported = func() error {

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,12 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Exec replaces a process that is frozen, and whose daemon has stopped. If it returns,
-// the process must exit, which resets the streams. It returns nil if the daemon has been
-// told to stop meanwhile.
+// Exec replaces a process that is frozen, and whose daemon has stopped. It returns nil
+// if the daemon has been told to stop meanwhile: the process must then exit, which resets
+// the streams. After a failure no signal is caught any more, and [Process.Recover] is next.
 func (p *Process) Exec() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.saveAttachments()
 	for _, socket := range p.sockets {
 		if err := p.passOn(socket); err != nil {
 			return fmt.Errorf("pass a socket on: %w", err)
@@ -41,6 +43,44 @@ func (p *Process) Exec() error {
 	err = syscall.Exec(string(p.next.Executable), os.Args, append(p.environ, snapshotVariable+"="+strconv.Itoa(fd)))
 	runtime.KeepAlive(p.sockets)
 	return fmt.Errorf("run %s: %w", p.next.Executable, err)
+}
+
+// Recover makes this process its own successor, after Exec has failed for a cause. The
+// daemon must be run again with the settings that it had, until ctx ends.
+func (p *Process) Recover(ctx context.Context, cause error) (*Process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := newProcess(ctx, p.dir, p.environ)
+	next.past, next.next.Executable, next.failure = p.next, p.next.Executable, cause
+	for _, socket := range p.sockets {
+		file, err := takeBack(socket)
+		if err != nil {
+			return nil, fmt.Errorf("%w; then take a socket back: %w", cause, err)
+		}
+		next.files = append(next.files, file)
+	}
+	p.next, p.sockets = snapshot{}, nil
+	return next, nil
+}
+
+// takeBack returns a copy of a socket or a file, and closes it. A listener is left to the
+// garbage collector, since closing one may remove its path.
+func takeBack(socket syscall.Conn) (file *os.File, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	failure := raw.Control(func(fd uintptr) {
+		syscall.CloseOnExec(int(fd))
+		var copied int
+		if copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			file = os.NewFile(uintptr(copied), "inherited socket")
+		}
+	})
+	if conn, ok := socket.(io.ReadCloser); ok {
+		conn.Close()
+	}
+	return file, errors.Join(failure, err)
 }
 
 func (p *Process) passOn(socket syscall.Conn) error {

@@ -21,7 +21,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/link"
 )
@@ -40,9 +39,11 @@ type Process struct {
 	settled   chan struct{} // closed by Settle
 	leaving   atomic.Bool
 	frozen    chan struct{} // closed once every link has been frozen
+	stopped   chan struct{} // closed when the daemon has returned
+	starts    chan func()   // for the main thread
 
 	mu       sync.Mutex
-	holds    []func(context.Context) (release func(), err error)
+	checks   []func(context.Context) error
 	freezers []func()
 
 	// From the predecessor.
@@ -51,22 +52,20 @@ type Process struct {
 	restored map[int]restoredLink
 	adopters map[string]func(Bridge) error
 	kept     int
+	failure  error // of the exec, if this process is its own successor
 
 	// For the successor.
 	next      snapshot
 	listeners []*listener
 	sockets   []syscall.Conn
 	saved     map[*link.Link]int
+	attached  map[*attachment]struct{}
 }
 
 // Start returns the running process, which is the daemon of dir until ctx ends. Environ is
 // the environment with which it was started, and which its successor will get.
 func Start(ctx context.Context, dir string, environ []string) (*Process, error) {
-	p := &Process{
-		ctx: ctx, dir: dir, environ: slices.DeleteFunc(slices.Clone(environ), isOurVariable),
-		settled: make(chan struct{}), frozen: make(chan struct{}),
-		restored: map[int]restoredLink{}, adopters: map[string]func(Bridge) error{}, saved: map[*link.Link]int{},
-	}
+	p := newProcess(ctx, dir, slices.DeleteFunc(slices.Clone(environ), isOurVariable))
 	if err := p.inherit(); err != nil {
 		return nil, fmt.Errorf("take over from the last process: %w", err)
 	}
@@ -76,13 +75,21 @@ func Start(ctx context.Context, dir string, environ []string) (*Process, error) 
 	return p, nil
 }
 
-// BeforeReload has hold called before a successor is checked for the last time. It may
-// wait, or refuse the reload. Release, unless it is nil, is called if the reload fails.
-func (p *Process) BeforeReload(hold func(context.Context) (release func(), err error)) {
+func newProcess(ctx context.Context, dir string, environ []string) *Process {
+	return &Process{
+		ctx: ctx, dir: dir, environ: environ,
+		settled: make(chan struct{}), frozen: make(chan struct{}), stopped: make(chan struct{}), starts: make(chan func()),
+		restored: map[int]restoredLink{}, adopters: map[string]func(Bridge) error{},
+		saved: map[*link.Link]int{}, attached: map[*attachment]struct{}{},
+	}
+}
+
+// BeforeReload has check called once a successor has been checked. It may refuse the reload.
+func (p *Process) BeforeReload(check func(context.Context) error) {
 	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.holds = append(p.holds, hold)
+		p.checks = append(p.checks, check)
 	}
 }
 
@@ -111,7 +118,7 @@ func (p *Process) Reload() error {
 	return err
 }
 
-func (p *Process) reload() (err error) {
+func (p *Process) reload() error {
 	p.reloading.Lock()
 	defer p.reloading.Unlock()
 	if p.Leaving() {
@@ -120,20 +127,8 @@ func (p *Process) reload() (err error) {
 	if err := p.check(); err != nil {
 		return err
 	}
-	checked := time.Now()
-	for _, hold := range p.holds {
-		release, refusal := hold(p.ctx)
-		if refusal != nil {
-			return refusal
-		}
-		defer func() {
-			if err != nil && release != nil {
-				release()
-			}
-		}()
-	}
-	if time.Since(checked) > checkLife {
-		if err := p.check(); err != nil {
+	for _, check := range p.checks {
+		if err := check(p.ctx); err != nil {
 			return err
 		}
 	}
@@ -170,11 +165,12 @@ func (p *Process) Frozen() <-chan struct{} {
 // Reloaded reports whether the process has had a predecessor.
 func (p *Process) Reloaded() bool { return p != nil && p.past.Executable != "" }
 
-// Kept waits for [Process.Settle], and returns how many bridges were adopted.
+// Kept waits for [Process.Settle], and returns how many bridges were adopted. It fails
+// if the process has had to take over from itself.
 func (p *Process) Kept(ctx context.Context) (int, error) {
 	select {
 	case <-p.settled:
-		return p.kept, nil
+		return p.kept, p.failure
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}

@@ -2,7 +2,9 @@ package handover
 
 import (
 	"encoding/json"
+	"maps"
 	"net"
+	"slices"
 	"syscall"
 
 	"github.com/holdfast/holdfast/internal/link"
@@ -60,6 +62,13 @@ func (l Link[T]) Restore(cfg link.Config) *link.Link {
 	restored, streams := link.Restore(cfg, l.p.past.Links[l.index].State)
 	l.p.restored[l.index] = restoredLink{streams, cfg.Incoming}
 	return restored
+}
+
+// Streams returns those that were open, once the link has been restored.
+func (l Link[T]) Streams() []*link.Stream {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	return slices.Collect(maps.Values(l.p.restored[l.index].streams))
 }
 
 // Conn returns the connection of a local link. Call it once.

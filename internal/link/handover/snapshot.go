@@ -26,6 +26,7 @@ type snapshot struct {
 	Listeners   []savedListener
 	Links       []savedLink
 	Bridges     []savedBridge
+	Attachments []savedAttachment
 	Values      map[string][]byte
 }
 
@@ -55,9 +56,19 @@ type savedLink struct {
 }
 
 type savedBridge struct {
-	Kind string
-	Ends []savedEnd
+	Kind  string
+	Ends  []savedEnd
+	Notes map[string]string `json:",omitempty"`
 }
+
+type savedAttachment struct {
+	Kind  string
+	About []byte // JSON
+	Files []int
+}
+
+// noFile stands for a nil file.
+const noFile = -1
 
 // A savedEnd is a stream, or a socket if Stream is 0.
 type savedEnd struct {

@@ -3,6 +3,7 @@
 package program
 
 import (
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -12,9 +13,12 @@ import (
 func confine(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 }
 
-func killRest(cmd *exec.Cmd) {
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // the group is usually empty
+// askToStop fails only if the group is empty.
+func askToStop(child *os.Process) { _ = syscall.Kill(-child.Pid, syscall.SIGTERM) }
+
+func kill(child *os.Process) {
+	_ = syscall.Kill(-child.Pid, syscall.SIGKILL)
+	_ = child.Kill() // in case it has left its group
 }

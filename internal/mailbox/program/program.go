@@ -3,7 +3,6 @@
 package program
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,12 +10,10 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"runtime"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/base/handling"
+	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/mailbox"
 )
 
@@ -28,6 +25,8 @@ const (
 	grace = 3 * time.Second
 	// maxComplaint is how much of the end of standard error explains a failure.
 	maxComplaint = 160
+	// permanentStatus is EX_DATAERR, with which a program says that its input was at fault.
+	permanentStatus = 65
 )
 
 // A Program consumes a topic. Exit status 0 acknowledges a message, with the standard
@@ -42,6 +41,8 @@ type Program struct {
 	// Log, which may be nil, is told of the start and the end of each run, and nothing
 	// of what the program is given or writes.
 	Log *slog.Logger
+	// Daemon, if set, lets a run go on through its reloads. See [Resume].
+	Daemon *handover.Process
 }
 
 // Check reports whether the program can be found.
@@ -63,57 +64,39 @@ func (p Program) Options() []holdfast.HandlerOption {
 
 // Handle is a [holdfast.Handler].
 func (p Program) Handle(ctx context.Context, m holdfast.Message) error {
-	timeout := cmp.Or(p.Timeout, DefaultTimeout)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-
-	var complaint tail
-	cmd := exec.CommandContext(ctx, p.Command[0], p.Command[1:]...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(m.Body), &complaint
-	cmd.Env = append(withoutSecrets(os.Environ()), environment(m)...)
-	cmd.WaitDelay = grace
-	confine(cmd)
-
-	out, stdout, err := newOutput()
+	r, err := p.start(m)
 	if err != nil {
 		return &mailbox.Postponed{Err: fmt.Errorf("start the program: %w", err)}
 	}
-	cmd.Stdout = stdout
-
-	// Linux ties a child to the thread that started it, not to the process.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	err = cmd.Start()
-	stdout.Close()
-	if err != nil {
-		return &mailbox.Postponed{Err: fmt.Errorf("start the program: %w", err)}
-	}
-	recordEnd := p.recordStart(cmd, m)
-	err = cmd.Wait()
-	recordEnd()
-	if ctx.Err() != nil {
-		killRest(cmd)
-	}
-	switch {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay): // it left a child of its own running
-		handling.SetReply(ctx, out.reply())
-		return nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("the program was stopped after %s", timeout)
-	case len(bytes.TrimSpace(complaint)) > 0:
-		err = complained{err, bytes.TrimSpace(complaint)}
-	}
-	if cmd.ProcessState.ExitCode() == permanentStatus {
-		return holdfast.Permanent(err)
-	}
-	return err
+	r.log.Info("program started")
+	return r.finish(ctx)
 }
 
-// tail keeps the end of what is written to it.
-type tail []byte
+func (p Program) start(m holdfast.Message) (_ *run, err error) {
+	var ours, theirs [3]*os.File
+	defer func() {
+		for i := range ours {
+			if theirs[i].Close(); err != nil {
+				ours[i].Close()
+			}
+		}
+	}()
+	for i := range ours {
+		if ours[i], theirs[i], err = os.Pipe(); err != nil {
+			return nil, err
+		}
+	}
+	ours[0], theirs[0] = theirs[0], ours[0] // the one that the program reads
 
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = slices.Delete(*t, 0, max(len(*t)-maxComplaint, 0))
-	return len(p), nil
+	cmd := exec.Command(p.Command[0], p.Command[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
+	cmd.Env = append(withoutSecrets(os.Environ()), environment(m)...)
+	confine(cmd)
+	if err := p.Daemon.StartChild(cmd); err != nil {
+		return nil, err
+	}
+	return newRun(p.Daemon, p.Log, savedRun{
+		ID: m.ID, Topic: m.Topic, Attempt: m.Attempt, Path: cmd.Path, Pid: cmd.Process.Pid, Start: time.Now(),
+		Timeout: cmp.Or(p.Timeout, DefaultTimeout), Repeatable: p.Repeatable, Input: m.Body,
+	}, cmd.Process, ours[:]), nil
 }

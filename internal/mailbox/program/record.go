@@ -3,27 +3,23 @@ package program
 import (
 	"fmt"
 	"log/slog"
-	"os/exec"
+	"os"
 	"time"
 
-	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/base/logs"
 )
 
-// recordStart logs that cmd has started on m. Call recordEnd once it has been waited for.
-// Arguments are left out, since they may hold a secret.
-func (p Program) recordStart(cmd *exec.Cmd, m holdfast.Message) (recordEnd func()) {
-	start := time.Now()
-	log := logs.Limit(p.Log).With("topic", m.Topic, "id", m.ID, "attempt", m.Attempt, "program", cmd.Path, "pid", cmd.Process.Pid)
-	log.Info("program started")
-	return func() {
-		end := cmd.ProcessState
-		log = log.With("duration", time.Since(start).Round(time.Millisecond), "exit_status", end.ExitCode())
-		if end.ExitCode() < 0 {
-			log = log.With("killed", end.String())
-		}
-		log.Info("program ended")
+// describe leaves the arguments out, since they may hold a secret.
+func (r savedRun) describe(log *slog.Logger) *slog.Logger {
+	return logs.Limit(log).With("topic", r.Topic, "id", r.ID, "attempt", r.Attempt, "program", r.Path, "pid", r.Pid)
+}
+
+func (r *run) recordEnd(end *os.ProcessState) {
+	log := r.log.With("duration", time.Since(r.Start).Round(time.Millisecond), "exit_status", end.ExitCode())
+	if end.ExitCode() < 0 {
+		log = log.With("killed", end.String())
 	}
+	log.Info("program ended")
 }
 
 // complained is the failure of a program that wrote to its standard error. The log is

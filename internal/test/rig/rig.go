@@ -140,15 +140,3 @@ func check(tb testing.TB, err error) {
 		tb.Fatal(err)
 	}
 }
-
-// Relink returns the path of another build of "holdfast" than [Binary], from the same source.
-func Relink(tb testing.TB) string {
-	tb.Helper()
-	path := filepath.Join(tb.TempDir(), "holdfast")
-	out, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", raceEnabled()), "-ldflags=-s",
-		"-o", path, "github.com/holdfast/holdfast/cmd/holdfast").CombinedOutput()
-	if err != nil {
-		tb.Fatalf("go build: %v\n%s", err, out)
-	}
-	return path
-}
