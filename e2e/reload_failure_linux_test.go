@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
@@ -145,5 +146,20 @@ func TestACrashAtAnyStepOfAReloadResetsStreamsAndLosesNoMessage(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestASlowSuccessorTakesNoAgentForOffline(t *testing.T) {
+	t.Parallel()
+	b := startReloadBed(t, gatewaySettings, agentSettings)
+	client, server := b.pair(downEntrance, agentBackend)
+	b.agent.Pause()
+	b.gateway.upgrade(meddling(t, ":", fmt.Sprint("sleep ", store.OfflineAfter.Seconds())))
+	b.gateway.reload()
+	outwaitADial()
+	b.agent.Signal(syscall.SIGCONT)
+	passBytes(t, client, server, "kept")
+	if events := b.Holdfast("events", "--dir", b.Dir).Output(); strings.Contains(events, "agent.offline") {
+		t.Errorf("the events are\n%s", events)
 	}
 }

@@ -37,6 +37,8 @@ type observer struct {
 	cluster cluster.Member
 	id      string // of this run of the gateway
 	news    chan struct{}
+	// restored is when a reload ended. However long that took, it was no agent's silence.
+	restored time.Time
 
 	mu        sync.Mutex
 	sightings int64
@@ -190,7 +192,7 @@ func (o *observer) close() {
 
 func (o *observer) judgeSilences() {
 	for identity, end := range locked.All(&o.mu, o.missing) {
-		if time.Since(end.Time) < store.OfflineAfter {
+		if time.Since(end.Time) < store.OfflineAfter || time.Since(o.restored) < store.OfflineAfter {
 			continue
 		}
 		if delete(o.missing, identity); end.Kind == store.Lost {

@@ -131,7 +131,7 @@ func (o *observer) save() {
 
 func (o *observer) restore() {
 	if saved, ok := handover.Get[savedObserver](o.process, observerKey); ok {
-		o.id, o.sightings = saved.ID, saved.Sightings
+		o.id, o.sightings, o.restored = saved.ID, saved.Sightings, time.Now()
 		maps.Copy(o.missing, saved.Missing)
 		maps.Copy(o.unstored, saved.Unstored)
 	}
