@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -192,7 +193,7 @@ func visitDuring(t *testing.T, site *rig.Site, rounds int, reloads []func(), vis
 				_ = conn.(*net.TCPConn).CloseWrite()
 				got, err := io.ReadAll(conn)
 				if conn.Close(); err != nil || string(got) != v.answer {
-					return fmt.Errorf("client %d at %s read %q: %w", served[i].Load(), v.addr, got, err)
+					return fmt.Errorf("client %d at %s read %q: %w", served[i].Load(), v.addr, got, cmp.Or(err, io.EOF))
 				}
 			}
 			return nil

@@ -124,11 +124,11 @@ func (l *listener) track(conn net.Conn, state http.ConnState) {
 // request, and closes those that do not. A server that is shutting down would wait
 // for that request, and then drop it.
 func (l *listener) dismissNewcomers() {
-	for giveUp := time.Now().Add(evictionGrace); ; {
+	for giveUp := time.Now().Add(shutdownTimeout); ; {
 		var expected bool
 		l.mu.Lock()
 		for conn, c := range l.clients {
-			if !c.spoken && time.Since(c.since) < evictionGrace {
+			if !c.spoken && time.Since(c.since) < shutdownTimeout {
 				expected = true
 			} else if !c.spoken {
 				cutOff(conn)

@@ -167,9 +167,9 @@ func (m *Mux) Serve(ctx context.Context, ln net.Listener, logger *slog.Logger) e
 	select {
 	case err = <-served:
 	case <-ctx.Done():
+		clients.dismissNewcomers()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
-		clients.dismissNewcomers()
 		_ = srv.Shutdown(grace) // Close ends whatever is left
 		err = <-served
 	}
