@@ -85,7 +85,9 @@ func record(t *testing.T) []byte {
 	})
 	p.freeze()
 	p.Park("near", &Bridge{Ends: [2]bridge.End{near}})
-	p.Park("far", &Bridge{Ends: [2]bridge.End{far}, Held: [2][]byte{held}})
+	p.Park("far", &Bridge{Ends: [2]bridge.End{far}, Held: [2][]byte{held}, Notes: map[string]string{"key": "hash"}})
+	Attach(p, "program", "pid", nil)
+	p.saveAttachments()
 	Put(p, "answer", 42)
 	var saved bytes.Buffer
 	must(t, p.next.write(&saved))
@@ -103,13 +105,16 @@ func resume(t *testing.T, saved []byte) {
 	var near, far Bridge
 	p.Adopt("near", func(b Bridge) error { near = b; return nil })
 	p.Adopt("far", func(b Bridge) error { far = b; return nil })
+	if attached := Attachments[string](p, "program"); len(attached) != 1 || attached[0].About != "pid" || len(attached[0].Files) != 1 {
+		t.Errorf("the attachments are %v", attached)
+	}
 	p.Settle(slog.New(slog.DiscardHandler))
 	connect(t, agent, gateway)
 
 	must(t, near.Ends[0].CloseWrite())
 	rest, err := io.ReadAll(far.Ends[0])
-	if got := string(far.Held[0]) + string(rest); got != "held, unread, unsent" || err != nil {
-		t.Errorf("read %q, %v", got, err)
+	if got := string(far.Held[0]) + string(rest); got != "held, unread, unsent" || err != nil || far.Notes["key"] != "hash" {
+		t.Errorf("read %q, %v, with the notes %v", got, err, far.Notes)
 	}
 	if answer, _ := Get[int](p, "answer"); answer != 42 || len(routed) != 2 {
 		t.Errorf("the value is %d, and the streams %q were routed again; want 42, and the two that were never used", answer, routed)
