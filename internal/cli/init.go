@@ -14,6 +14,7 @@ type initCmd struct {
 	shell.DirFlag
 	Name   string `setting:"" required:"" placeholder:"HOST:PORT" help:"Public name that agents dial. Its A and AAAA records point at the edges."`
 	Origin string `setting:"" placeholder:"HOST:PORT" help:"Where edges reach the gateway. Used only to print their commands."`
+	IfNew  bool   `help:"Succeed and change nothing if the directory is already set up for this name."`
 	databaseFlags
 }
 
@@ -34,6 +35,9 @@ func (c *initCmd) Run(ctx context.Context, env *shell.Env) error {
 	}
 	in, err := installation.Init(ctx, c.Dir, installation.Settings{Name: c.Name, Origin: c.Origin, Database: database})
 	if errors.Is(err, installation.ErrInitialised) {
+		if c.IfNew && installation.Serves(ctx, c.Dir, c.Name) {
+			return nil
+		}
 		return shell.Hint(err, "nothing was changed; another installation needs another directory")
 	}
 	if err != nil {

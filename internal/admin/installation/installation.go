@@ -131,6 +131,17 @@ func checkVacant(ctx context.Context, dir string) error {
 	return fmt.Errorf("%s is %w, for %s", dir, ErrInitialised, settings.Name)
 }
 
+// Serves reports whether dir is set up for the public name.
+func Serves(ctx context.Context, dir, name string) bool {
+	db, settings, err := openDatabase(ctx, dir)
+	if err != nil {
+		return false
+	}
+	defer db.Close()
+	name, err = names.HostPort(name)
+	return err == nil && name == settings.Name
+}
+
 func create(ctx context.Context, dir string, settings Settings) error {
 	key, err := pki.LoadOrCreateKey(filepath.Join(dir, caKeyFile))
 	if err != nil {
