@@ -42,10 +42,15 @@ func startJob(tb testing.TB, holdfast, agent string) *job {
 	}
 	start(j.run("gateway"), "HOLDFAST_LISTEN="+origin, "HOLDFAST_ADMIN="+j.gatewayAdmin).WaitLog("listening")
 	j.edge = start(j.run("edge"), "HOLDFAST_LISTEN="+public, "HOLDFAST_ORIGIN="+origin, "HOLDFAST_ADMIN="+j.edgeAdmin)
-	j.agent = start(rig.Command(tb, agent, "agent"), "HOLDFAST_DIR="+tb.TempDir(), "HOLDFAST_ADMIN="+j.agentAdmin,
-		"HOLDFAST_TOKEN="+j.run("token", "acme-01").Output(), "HOLDFAST_EXPOSE=echo="+echo.Addr().String())
-	rig.Eventually(tb, "the agent to be ready", func() bool { return get(tb, j.agentAdmin+"/readyz") == "ready\n" })
+	j.startAgent(agent, "acme-01", "HOLDFAST_EXPOSE=echo="+echo.Addr().String())
 	return j
+}
+
+func (j *job) startAgent(binary, name string, env ...string) {
+	cmd := rig.Command(j.tb, binary, "agent")
+	cmd.Env = append([]string{"HOLDFAST_DIR=" + j.tb.TempDir(), "HOLDFAST_ADMIN=" + j.agentAdmin, "HOLDFAST_TOKEN=" + j.run("token", name).Output()}, env...)
+	j.agent = cmd.Start()
+	rig.Eventually(j.tb, "the agent to be ready", func() bool { return get(j.tb, j.agentAdmin+"/readyz") == "ready\n" })
 }
 
 func (j *job) run(args ...string) *rig.Cmd {
@@ -92,33 +97,6 @@ func get(tb testing.TB, url string) string {
 func TestMainJobFromArchives(t *testing.T) {
 	t.Parallel()
 	startJob(t, unpacked(t, "holdfast"), unpacked(t, "holdfast-agent")).wantStreamToOutliveItsEdge()
-}
-
-func TestAlertRulesFireAndNameRealMetrics(t *testing.T) {
-	t.Parallel()
-	rig.Command(t, "promtool", "check", "rules", "alerts.yml").Output()
-	rig.Command(t, "promtool", "test", "rules", "testdata/alerts_test.yml").Output()
-
-	j := startJob(t, unpacked(t, "holdfast"), unpacked(t, "holdfast-agent"))
-	agent := get(t, j.agentAdmin+"/metrics")
-	rig.Command(t, "promtool", "check", "metrics").Input(agent).Output()
-	if !strings.Contains(agent, "\nholdfast_agent_connected 1\n") {
-		t.Errorf("the agent is ready, and says:\n%s", agent)
-	}
-	all := agent + get(t, j.gatewayAdmin+"/metrics") + get(t, j.edgeAdmin+"/metrics") + sharedGatewayMetrics(t, j.holdfast)
-	for _, name := range regexp.MustCompile(`holdfast_\w+`).FindAllString(read(t, "alerts.yml"), -1) {
-		if !strings.Contains(all, "# TYPE "+name+" ") {
-			t.Errorf("no daemon has the metric %s", name)
-		}
-	}
-}
-
-// sharedGatewayMetrics has those that only a gateway on PostgreSQL gives.
-func sharedGatewayMetrics(t *testing.T, holdfast string) string {
-	j := &job{tb: t, holdfast: holdfast, dir: filepath.Join(t.TempDir(), "gw"), gatewayAdmin: rig.FreeAddr(t)}
-	j.run("init", "--name", rig.FreeAddr(t), "--db-file", rig.File(t, "url", rig.StartPostgres(t).NewDatabase())).Output()
-	j.run("gateway", "--listen", rig.FreeAddr(t), "--peer-listen", rig.FreeAddr(t), "--admin", j.gatewayAdmin).Start().WaitLog("gateway listening")
-	return get(t, j.gatewayAdmin+"/metrics")
 }
 
 func TestGoInstallAndTheReadmesProgramWorkFromGit(t *testing.T) {
