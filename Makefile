@@ -7,6 +7,7 @@ SYSTEMS_PACKAGES := debootstrap e2fsprogs qemu-system-x86
 
 LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
+KUBERNETES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 etcd
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 FUZZTIME ?= 10s
@@ -73,9 +74,12 @@ soak:
 	go test ./e2e -count=1 -v -run 'Sabotage|StayFlat' -soak $(SOAK) -timeout 0
 
 # Runs the release on emulated systems, as root. SYSTEMSFLAGS may hold -run.
-systems:
+systems: $(BIN)/kubernetes
 	@.ci/install $(SYSTEMS_PACKAGES)
-	go test ./deploy/systems -count=1 -v -timeout 2h -systems $(SYSTEMSFLAGS)
+	PATH="$$PATH:$(BIN)/kubernetes/bin" go test ./deploy/systems -count=1 -v -timeout 2h -systems $(SYSTEMSFLAGS)
+
+$(BIN)/kubernetes:
+	micromamba create -q -y -p "$@" -c conda-forge $(KUBERNETES)
 
 lint: $(LINTER)
 	set -e; for module in $(MODULES); do (cd $$module; go vet ./...; "$(LINTER)" run ./...); done
