@@ -2,253 +2,150 @@ package bench
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"testing"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/base/pace"
-	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/agent"
+	"github.com/holdfast/holdfast/internal/admin/installation"
 	"github.com/holdfast/holdfast/internal/test/rig"
-	"github.com/holdfast/holdfast/internal/wire"
-	"github.com/holdfast/holdfast/internal/wire/greeting"
 )
 
-const (
-	// comeback is the promise for a fleet whose gateway is killed.
-	comeback = 20 * time.Second
-	// attemptTimeout is how long an agent waits for one edge.
-	attemptTimeout = 10 * time.Second
-	// idleWindow spans two of the monitor's rounds.
-	idleWindow = 20 * time.Second
-)
-
-// BenchmarkCluster runs three gateways on PostgreSQL behind an edge. It compares
-// the database's load with a tenth of the fleet connected and with all of it, and then
-// kills the gateway that has the fleet. The agents share one address, so the edge
-// sends them all to one gateway, and then all to another: the worst case.
-func BenchmarkCluster(b *testing.B) {
-	t := &turn{TB: b}
-	defer t.end()
-	c := startCluster(t)
-	empty := c.gatewayMemory()
-	// Figures that are printed show even if the promise is missed.
-	report := func(value float64, unit string) {
-		b.ReportMetric(value, unit)
-		fmt.Printf("%12.2f %s\n", value, unit)
-	}
-
-	c.grow(*fleetSize / 10)
-	few := c.idleLoad()
-	c.grow(*fleetSize)
-	all, agents := c.idleLoad(), float64(*fleetSize)
-	for unit, value := range all {
-		report(value, unit)
-	}
-	for _, unit := range []string{"statements/s", "rows/s", "pages/s", "WAL-B/s"} {
-		report(all[unit]/few[unit], unit+"-all/tenth")
-	}
-	report((c.gatewayMemory()-empty)/1024/agents, "gateway-KiB/agent")
-	report(c.ask(`SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables`)/agents, "database-B/agent")
-
-	owner := slices.IndexFunc(c.gateways, func(g *rig.Daemon) bool { return descriptors(t, g.Pid()) > agents })
-	killed, links := time.Now(), c.links.Load()
-	c.gateways[owner].Kill()
-	c.gateways = slices.Delete(c.gateways, owner, owner+1)
-	cpu, ownCPU, dials := c.gatewayCPU(), cpuTime(t, os.Getpid()), c.dials.Load()
-	c.awaitFleet(links + int64(c.size))
-	took := time.Since(killed)
-	report(took.Seconds(), "s-until-all-back")
-	report(float64((c.gatewayCPU()-cpu).Microseconds())/agents, "gateway-µs/return")
-	report(float64((cpuTime(t, os.Getpid())-ownCPU).Microseconds())/agents, "agent-µs/return")
-	report(float64(c.dials.Load()-dials)/agents, "dials/return")
-	b.ReportMetric(0, "ns/op")
-	if took > comeback {
-		b.Errorf("the fleet took %v to come back, and the promise is %v", took, comeback)
-	}
-}
-
+// A cluster is the real binaries of an installation. Each edge has an address of
+// its own, and the gateways offer the service "bench" of [serveStream].
 type cluster struct {
 	t        *turn
-	postgres *rig.Postgres
-	database string
-	fleet    []*tls.Config
-	gateways []*rig.Daemon
-	edge     string
+	dir      string
+	inst     *installation.Installation
+	postgres *rig.Postgres // nil on SQLite
 
-	ctx                  context.Context
-	agents               sync.WaitGroup
-	size                 int
-	online, links, dials atomic.Int64
+	gateways, edges []*rig.Daemon
+	// These are in step with them. Origins are where gateways listen for edges, and
+	// peers where they do for each other.
+	origins, peers, edgeAddrs []string
 }
 
-func startCluster(t *turn) *cluster {
-	c := &cluster{t: t, edge: rig.FreeAddr(t), postgres: rig.StartPostgres(t, "fsync=on", "shared_preload_libraries=pg_stat_statements")}
-	c.database = c.postgres.NewDatabase()
-	c.postgres.Query(c.database, `CREATE EXTENSION pg_stat_statements`)
-	// Enrolling one by one is quickest on SQLite in memory.
-	first, err := os.MkdirTemp("/dev/shm", "holdfast")
+// newCluster makes an installation with that many edges, and starts nothing but its database.
+func newCluster(t *turn, shared bool, edges int) *cluster {
+	c := &cluster{t: t, dir: t.TempDir()}
+	_, port, _ := net.SplitHostPort(rig.FreeAddr(t))
+	settings := installation.Settings{Name: "127.0.1.1:" + port}
+	if shared {
+		c.postgres = rig.StartPostgres(t, "fsync=on", "shared_buffers=128MB", "shared_preload_libraries=pg_stat_statements")
+		settings.Database = c.postgres.NewDatabase()
+		c.postgres.Query(settings.Database, `CREATE EXTENSION pg_stat_statements`)
+	}
+	made, err := installation.Init(t.Context(), c.dir, settings)
 	must(t, err)
-	t.Cleanup(func() { os.RemoveAll(first) })
-	rig.Holdfast(t, "init", "--dir", first, "--name", c.edge).Output()
-	rig.Holdfast(t, "edges", "add", "--dir", first, "edge", c.edge).Output()
-	inst := openInstallation(t, first)
-	for i := range *fleetSize {
-		cfg := clientTLS(t, inst, fmt.Sprint("a", i))
-		cfg.NextProtos = []string{wire.LinkALPN}
-		c.fleet = append(c.fleet, cfg)
+	must(t, made.Close())
+	c.inst = openInstallation(t, c.dir)
+	for i := range edges {
+		addr := fmt.Sprintf("127.0.1.%d:%s", i+1, port)
+		rig.Holdfast(t, "edges", "add", "--dir", c.dir, fmt.Sprint("e", i), addr).Output()
+		c.edgeAddrs = append(c.edgeAddrs, addr)
 	}
-	must(t, inst.Close())
-	rig.Holdfast(t, "db", "move", "--dir", first, "--db", c.database).Output()
-
-	edge := []string{"edge", "--listen", c.edge, "--pin", inst.Pin().String(), "--max-per-source", "100000"}
-	for range 3 {
-		dir, origin := t.TempDir(), rig.FreeAddr(t)
-		for _, name := range []string{"ca.key", "ca.crt", "database.url"} {
-			data, err := os.ReadFile(filepath.Join(first, name))
-			must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600)))
-		}
-		g := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", origin, "--peer-listen", "127.0.0.1:0").Start().WaitPort(origin)
-		c.gateways, edge = append(c.gateways, g), append(edge, "--origin", origin)
-	}
-	rig.Holdfast(t, edge...).Start().WaitPort(c.edge)
-
-	var stop context.CancelFunc
-	c.ctx, stop = context.WithCancel(t.Context())
-	t.Cleanup(func() {
-		stop()
-		c.agents.Wait()
-	})
 	return c
 }
 
-// grow starts agents until there are that many, and waits for them to connect.
-func (c *cluster) grow(size int) {
-	for ; c.size < size; c.size++ {
-		cfg := c.fleet[c.size]
-		c.agents.Go(func() { c.simulate(cfg) })
-	}
-	c.awaitFleet(0)
-}
+// start runs that many gateways with some more flags, and the edges.
+func (c *cluster) start(gateways int, flags ...string) {
+	t := c.t
+	backend, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.closeLater(backend)
+	go acceptAll(backend, serveAndClose)
 
-// awaitFleet waits until all agents are online, and that many links have begun. It
-// is patient, so that a slow machine gives a figure too.
-func (c *cluster) awaitFleet(links int64) {
-	for giveUp := time.Now().Add(5 * time.Minute); c.links.Load() < links || c.online.Load() < int64(c.size); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			c.t.Fatalf("only %d agents of %d have connected", c.online.Load(), c.size)
-		}
-	}
-}
-
-// simulate is an idle agent with its real link and its real waits, and without
-// its state directory.
-func (c *cluster) simulate(cfg *tls.Config) {
-	const maxBackoff, stagger = 30 * time.Second, 300 * time.Millisecond
-	hello := &wire.Hello{Dialled: c.edge, Run: rand.Uint64()}
-	for failures := 0; c.ctx.Err() == nil; {
-		attached, err := c.carry(cfg, hello)
-		wait := rand.N(stagger)
-		if failures++; attached {
-			failures = 0
+	for range gateways {
+		origin, peer := rig.FreeAddr(t), rig.FreeAddr(t)
+		args := []string{"gateway", "--listen", origin, "--expose", "bench=" + backend.Addr().String()}
+		if c.postgres == nil {
+			args = append(args, "--dir", c.dir)
 		} else {
-			wait = pace.Backoff(failures, maxBackoff, rand.Float64())
+			args = append(args, "--dir", c.copyDir(), "--peer-listen", peer)
 		}
-		if refusal, ok := errors.AsType[*holdfast.Error](err); ok {
-			wait = max(wait, refusal.RetryAfter)
-		}
-		select {
-		case <-time.After(wait):
-		case <-c.ctx.Done():
-		}
+		g := rig.Holdfast(t, append(args, flags...)...).Start().WaitPort(origin)
+		c.gateways, c.origins, c.peers = append(c.gateways, g), append(c.origins, origin), append(c.peers, peer)
+	}
+	for _, addr := range c.edgeAddrs {
+		host, _, _ := net.SplitHostPort(addr)
+		edge := rig.Holdfast(t, "edge", "--listen", addr, "--bind", host, "--pin", c.inst.Pin().String(), "--origin", strings.Join(c.origins, ","))
+		c.edges = append(c.edges, edge.Start().WaitPort(addr))
 	}
 }
 
-// carry runs one carrier to its end, and leaves in hello what the next must say.
-func (c *cluster) carry(cfg *tls.Config, hello *wire.Hello) (attached bool, err error) {
-	c.dials.Add(1)
-	giveUp := time.Now().Add(attemptTimeout)
-	raw, err := (&net.Dialer{Deadline: giveUp}).DialContext(c.ctx, "tcp", c.edge)
-	if err != nil {
-		return false, err
+func (c *cluster) copyDir() string {
+	dir := c.t.TempDir()
+	for _, name := range []string{"ca.key", "ca.crt", "database.url"} {
+		data, err := os.ReadFile(filepath.Join(c.dir, name))
+		must(c.t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600)))
 	}
-	defer raw.Close()
-	_ = raw.SetDeadline(giveUp) // until Attach lifts it
-	defer context.AfterFunc(c.ctx, func() { raw.Close() })()
-	conn := tls.Client(link.Socket(raw), cfg)
-	answer, err := greeting.Hello(c.ctx, conn, hello)
-	if err != nil {
-		return false, err
-	}
-	hello.Link, hello.Owner, hello.Returning = answer.Link, answer.Owner, true
-
-	changed, ended := make(chan struct{}, 1), make(chan error, 1)
-	l := link.New(link.Config{Side: link.AgentSide, Grace: time.Minute, Changed: changed})
-	defer l.Close(net.ErrClosed)
-	carrier, err := l.Attach(link.Path{Conn: conn})
-	if err != nil {
-		return false, err
-	}
-	go func() { ended <- carrier.Run() }()
-	for !l.State().Attached {
-		select {
-		case <-changed:
-		case err := <-ended:
-			return false, err
-		}
-	}
-	c.links.Add(1)
-	c.online.Add(1)
-	defer c.online.Add(-1)
-	return true, <-ended
+	return dir
 }
 
-// idleLoad measures what the database and the gateways do while the fleet does nothing.
-func (c *cluster) idleLoad() figures {
-	sample := func() figures {
-		return figures{
-			"statements/s":  c.ask(`SELECT sum(calls) FROM pg_stat_statements`),
-			"rows/s":        c.ask(`SELECT sum(rows) FROM pg_stat_statements`),
-			"pages/s":       c.ask(`SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements`),
-			"WAL-B/s":       c.ask(`SELECT sum(wal_bytes) FROM pg_stat_statements`),
-			"gateway-cores": c.gatewayCPU().Seconds(),
-		}
-	}
-	time.Sleep(5 * time.Second) // for pings to slow down
-	began, before := time.Now(), sample()
-	time.Sleep(idleWindow)
-	elapsed, load := time.Since(began), sample()
-	for unit := range load {
-		load[unit] = (load[unit] - before[unit]) / elapsed.Seconds()
-	}
-	return load
+// realAgent connects from the nth loopback address, through the first of edges that answers.
+func (c *cluster) realAgent(name string, n int, edges ...string) *agent.Agent {
+	token, err := c.inst.NewToken(c.t.Context(), holdfast.Invitation{Agent: name})
+	must(c.t, err)
+	a, err := agent.Open(agent.Config{
+		Dir: c.t.TempDir(), Token: token.String(),
+		Dial: func(ctx context.Context, network, _ string) (conn net.Conn, err error) {
+			for _, edge := range edges {
+				if conn, err = (&net.Dialer{LocalAddr: loopbackAddr(n)}).DialContext(ctx, network, edge); err == nil {
+					break
+				}
+			}
+			return conn, err
+		},
+	})
+	must(c.t, err)
+	c.t.closeLater(a)
+	rig.Eventually(c.t, "agent "+name, func() bool { return a.Status().Connected })
+	return a
+}
+
+// gatewayOf returns the index of the gateway that has an agent's link.
+func (c *cluster) gatewayOf(agent string) int {
+	var peer string
+	must(c.t, c.inst.Store().QueryRowContext(c.t.Context(),
+		`SELECT address FROM placements JOIN gateways ON id = gateway WHERE agent = $1`, agent).Scan(&peer))
+	return slices.Index(c.peers, peer)
 }
 
 func (c *cluster) ask(query string) (n float64) {
-	_, err := fmt.Sscan(c.postgres.Query(c.database, query), &n)
-	must(c.t, err)
+	must(c.t, c.inst.Store().QueryRowContext(c.t.Context(), query).Scan(&n))
 	return n
 }
 
-func (c *cluster) gatewayCPU() (sum time.Duration) {
-	for _, g := range c.gateways {
-		sum += cpuTime(c.t, g.Pid())
-	}
-	return sum
+// usage is what a cluster has used since it started. CPU is in seconds.
+type usage struct {
+	at                        time.Time
+	gateways, edges, database float64
+	statements, logBytes      float64
 }
 
-func (c *cluster) gatewayMemory() (bytes float64) {
-	for _, g := range c.gateways {
-		bytes += rss(c.t, g.Pid())
+func (c *cluster) usage() usage {
+	u := usage{at: time.Now(), gateways: sumOver(c.t, c.gateways, cpuSeconds), edges: sumOver(c.t, c.edges, cpuSeconds)}
+	if c.postgres != nil {
+		u.database = familyCPU(c.t, c.postgres.Pid())
+		u.statements = c.ask(`SELECT sum(calls) FROM pg_stat_statements`)
+		u.logBytes = c.ask(`SELECT pg_current_wal_lsn() - '0/0'`)
 	}
-	return bytes
+	return u
+}
+
+// rateSince returns the usage in each second since before. No daemon may have ended meanwhile.
+func (c *cluster) rateSince(before usage) usage {
+	now := c.usage()
+	seconds := now.at.Sub(before.at).Seconds()
+	return usage{
+		gateways: (now.gateways - before.gateways) / seconds, edges: (now.edges - before.edges) / seconds,
+		database:   (now.database - before.database) / seconds,
+		statements: (now.statements - before.statements) / seconds, logBytes: (now.logBytes - before.logBytes) / seconds,
+	}
 }

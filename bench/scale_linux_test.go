@@ -54,11 +54,7 @@ func enrolFleet(b *testing.B) (dir string, fleet []*tls.Config) {
 	setup := &turn{TB: b}
 	defer setup.end()
 	dir = newInstallation(setup)
-	inst := openInstallation(setup, dir)
-	for i := range *fleetSize {
-		fleet = append(fleet, clientTLS(setup, inst, fmt.Sprint("a", i)))
-	}
-	return dir, fleet
+	return dir, configs(setup, enrolMany(setup, dir, *fleetSize, 0))
 }
 
 // Both ends of each stream are in this process, and both are counted.
