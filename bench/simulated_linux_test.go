@@ -41,6 +41,8 @@ type tally struct{ Online, Dials, Links, Resumes int }
 type crowd struct {
 	edges   []string
 	running sync.WaitGroup
+	// starting, if set, gives up a place when an agent has first connected.
+	starting chan struct{}
 
 	mu    sync.Mutex
 	tally tally
@@ -64,7 +66,6 @@ type simulated struct {
 	link    *link.Link
 	changed chan struct{}
 	conn    atomic.Pointer[net.Conn]
-	first   chan struct{} // closed when it has first connected
 }
 
 // loopbackAddr returns the nth of some million addresses that need no setting up.
@@ -76,7 +77,7 @@ func loopbackAddr(n int) *net.TCPAddr {
 func (c *crowd) start(ctx context.Context, n int, cfg *tls.Config) *simulated {
 	a := &simulated{
 		crowd: c, tls: linkTLS(cfg), dialer: net.Dialer{LocalAddr: loopbackAddr(n), KeepAlive: -1},
-		changed: make(chan struct{}, 1), first: make(chan struct{}),
+		changed: make(chan struct{}, 1),
 	}
 	a.hello.Run = rand.Uint64()
 	c.running.Go(func() { a.run(ctx) })
@@ -157,10 +158,10 @@ func (a *simulated) carry(ctx context.Context, edge string) (attached bool, err 
 	}
 
 	carrier.Tell(&wire.Sightings{Reached: a.edges})
-	if !a.hello.Returning {
-		a.hello.Returning = true
-		close(a.first)
+	if !a.hello.Returning && a.starting != nil {
+		<-a.starting
 	}
+	a.hello.Returning = true
 	a.count(func(t *tally) {
 		if t.Online++; resumed {
 			t.Resumes++
@@ -197,19 +198,17 @@ func TestSimulatedAgents(t *testing.T) {
 		}
 	}()
 	// A fleet's first connections are no storm: no more begin than are answered.
-	const ahead = 32
-	var started []*simulated
-	tick := time.Tick(ahead * plan.Gap)
+	const group, ahead = 8, 64
+	c.starting = make(chan struct{}, ahead)
+	tick := time.Tick(group * plan.Gap)
 	for i, credential := range plan.Credentials {
 		cfg, err := credential.config()
 		must(t, err)
-		if i >= ahead {
-			<-started[i-ahead].first
-		}
-		if i%ahead == 0 {
+		if i%group == 0 {
 			<-tick
 		}
-		started = append(started, c.start(t.Context(), plan.First+i, cfg))
+		c.starting <- struct{}{}
+		c.start(t.Context(), plan.First+i, cfg)
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
