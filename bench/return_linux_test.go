@@ -90,8 +90,8 @@ func gatewayAccept(b *testing.B, dir string, fleet []*tls.Config) (begun, resume
 	defer stop()
 	gateway := rig.Holdfast(t, "gateway", "--dir", dir, "--listen", addr).Start().WaitPort(addr)
 	defer gateway.Stop()
-	begun = cpuForEach(t, gateway, func(i int) { agents[i] = c.start(ctx, i, fleet[i]) }, func() bool { return c.counts().Links == len(fleet) })
-	resumed = cpuForEach(t, gateway, func(i int) { agents[i].cut() }, func() bool { return c.counts().Resumes == len(fleet) })
+	begun = cpuForEach(t, gateway, func(i int) { agents[i] = c.start(ctx, i, fleet[i]) }, func() bool { return c.counts().Links >= len(fleet) })
+	resumed = cpuForEach(t, gateway, func(i int) { agents[i].cut() }, func() bool { return c.counts().Resumes >= len(fleet) })
 	return begun, resumed
 }
 
