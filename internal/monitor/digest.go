@@ -19,6 +19,8 @@ const (
 	digestLife   = 3 * digestRepeat
 	// maxForwarded bounds the reports that wait for the next digest. More are dropped.
 	maxForwarded = 1024
+	// reachRate is how many tenants' counts for an edge are worth going through each second.
+	reachRate = 100
 )
 
 // A digest is what one gateway knows and the others cannot: an edge reports to
@@ -30,6 +32,8 @@ type digest struct {
 	Headerless   []netip.Addr           `json:"doubts,omitempty"`
 	Use          map[string]use         `json:"use,omitempty"` // by edge
 	Publications map[string]Publication `json:"publications,omitempty"`
+	// SameReach says that Use leaves out each Reach, for which the last digest's stands.
+	SameReach bool `json:"same_reach,omitempty"`
 
 	at time.Time // when it was made or heard
 }
@@ -44,6 +48,32 @@ type use struct {
 	Agents    int         `json:"agents"`
 	Reach     []Reach     `json:"reach,omitempty"`
 	Remaining []Straggler `json:"remaining,omitempty"`
+}
+
+// A recount spaces out the counting by tenant, whose cost grows with the fleet. With
+// few tenants it is due all the time.
+type recount struct{ next time.Time }
+
+func (r *recount) due() bool { return !time.Now().Before(r.next) }
+
+func (r *recount) done(uses map[string]use) {
+	counts := 0
+	for _, u := range uses {
+		counts += len(u.Reach)
+	}
+	r.next = time.Now().Add(min(time.Duration(counts/reachRate)*time.Second, digestRepeat))
+}
+
+// keepReach returns uses with the counts by tenant that were in before.
+func keepReach(uses, before map[string]use) map[string]use {
+	kept := map[string]use{}
+	maps.Copy(kept, uses)
+	for edge, old := range before {
+		u := kept[edge]
+		u.Reach = old.Reach
+		kept[edge] = u
+	}
+	return kept
 }
 
 // sharing is the state of the exchange of digests. The monitor's mutex guards it.
@@ -67,7 +97,11 @@ func (m *Monitor) forward(source netip.Addr, report *witness.Report) {
 // none. Only the gateway that publishes DNS tells how that is going. Calls must not
 // overlap.
 func (m *Monitor) Digest(publishes bool) string {
-	d := digest{Use: m.uses()}
+	due := m.retell.due()
+	d := digest{Use: m.uses(due), SameReach: !due}
+	if due {
+		m.retell.done(d.Use)
+	}
 	m.mu.Lock()
 	s := &m.sharing
 	s.wanted, d.Reports, d.Headerless = true, s.reports, slices.Collect(maps.Keys(s.headerless))
@@ -100,6 +134,9 @@ func (m *Monitor) Learn(gateway, text string) {
 		m.headerless[source] = d.at
 	}
 	maps.Copy(m.publications, d.Publications)
+	if d.SameReach {
+		d.Use = keepReach(d.Use, m.sharing.heard[gateway].Use)
+	}
 	m.sharing.heard[gateway] = digest{Use: d.Use, at: d.at}
 	m.mu.Unlock()
 	for _, h := range d.Reports {
@@ -116,14 +153,18 @@ func (m *Monitor) Forget(gateway string) {
 	delete(m.sharing.heard, gateway)
 }
 
-// clusterUses is like uses, and counts the agents of other gateways in.
+// clusterUses is like uses, and counts the agents of other gateways in. The caller
+// holds counting.
 func (m *Monitor) clusterUses() map[string]use {
 	m.mu.Lock()
 	heard := slices.Collect(maps.Values(m.sharing.heard))
 	m.mu.Unlock()
-	parts := map[string][]use{}
-	for _, d := range append(heard, digest{Use: m.uses(), at: time.Now()}) {
+	due, parts := m.recount.due(), map[string][]use{}
+	for _, d := range append(heard, digest{Use: m.uses(due), at: time.Now()}) {
 		for edge, u := range d.Use {
+			if !due {
+				u.Reach = nil
+			}
 			if time.Since(d.at) < digestLife {
 				parts[edge] = append(parts[edge], u)
 			}
@@ -133,6 +174,11 @@ func (m *Monitor) clusterUses() map[string]use {
 	for edge, all := range parts {
 		uses[edge] = sum(all)
 	}
+	if !due {
+		return keepReach(uses, m.counted)
+	}
+	m.counted = uses
+	m.recount.done(uses)
 	return uses
 }
 

@@ -93,7 +93,7 @@ func (c *Carrier) Detach() {
 
 // uses returns, by name, what this gateway's agents make of each edge that they use
 // or have tried. It holds no mutex for long, since tenants may be as many as agents.
-func (m *Monitor) uses() map[string]use {
+func (m *Monitor) uses(byTenant bool) map[string]use {
 	var edges []store.Edge
 	m.mu.Lock()
 	for _, e := range m.edges {
@@ -102,7 +102,7 @@ func (m *Monitor) uses() map[string]use {
 	m.mu.Unlock()
 	uses := map[string]use{}
 	for _, e := range edges {
-		if u := m.fleet.use(e, time.Now()); u.Agents > 0 || len(u.Reach) > 0 {
+		if u := m.fleet.use(e, byTenant, time.Now()); u.Agents > 0 || len(u.Reach) > 0 {
 			uses[e.Name] = u
 		}
 	}
@@ -110,7 +110,7 @@ func (m *Monitor) uses() map[string]use {
 }
 
 // use returns how many carriers run through e, and what agents say of it.
-func (f *fleet) use(e store.Edge, now time.Time) (u use) {
+func (f *fleet) use(e store.Edge, byTenant bool, now time.Time) (u use) {
 	var groups []map[*Carrier]struct{}
 	f.mu.Lock()
 	tenants := f.reach[e.Addresses[0]]
@@ -122,7 +122,9 @@ func (f *fleet) use(e store.Edge, now time.Time) (u use) {
 		}
 	}
 	f.mu.Unlock()
-	u.Reach = listReach(locked.All(&f.mu, tenants))
+	if byTenant {
+		u.Reach = listReach(locked.All(&f.mu, tenants))
+	}
 	if !e.Drain.IsZero() && now.After(e.Drain.Until) {
 		u.Remaining = f.stragglers(e, groups)
 	}

@@ -163,3 +163,36 @@ func TestACarrierAttachesWhileTheFleetIsBeingAdvised(t *testing.T) {
 		}
 	})
 }
+
+func TestManyTenantsAreCountedAndToldSeldom(t *testing.T) {
+	bubble(t, "a b", func(t *testing.T, w *world) {
+		const tenants = 10 * reachRate
+		other := New(Config{Store: w.cfg.Store})
+		if _, err := other.Refresh(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		join := func(i int) {
+			w.attach(fmt.Sprint(i), fmt.Sprint("t", i), route, "a").Probed(&wire.Sightings{Reached: []string{"192.0.2.1:443"}})
+		}
+		check := func(when string, agents, reach int) (digestSize int) {
+			digest := w.Digest(false)
+			other.Learn("first", digest)
+			for _, e := range []Edge{w.judge().Edges[0], other.judge().Edges[0]} {
+				if e.Agents != agents || len(e.Reach) != reach {
+					t.Errorf("%s: %d agents and %d tenants, want %d and %d", when, e.Agents, len(e.Reach), agents, reach)
+				}
+			}
+			return len(digest)
+		}
+		for i := range tenants {
+			join(i)
+		}
+		check("at first", tenants, tenants)
+		join(tenants)
+		if size := check("at once", tenants+1, tenants); size > 1000 {
+			t.Errorf("news of one more agent takes %d bytes", size)
+		}
+		time.Sleep(digestRepeat)
+		check("later", tenants+1, tenants+1)
+	})
+}

@@ -64,7 +64,12 @@ type Monitor struct {
 	syncing chan struct{}
 	// counting does the same for the counts of agents. It is taken outside mu.
 	counting sync.Mutex
-	told     digest // belongs to Digest
+	recount  recount
+	counted  map[string]use // at the last recount
+
+	// These belong to Digest.
+	told   digest
+	retell recount
 
 	mu      sync.Mutex
 	edges   []*edge // by name
