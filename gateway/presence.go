@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/base/locked"
+	"github.com/holdfast/holdfast/internal/base/pace"
 	"github.com/holdfast/holdfast/internal/base/wake"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/link"
@@ -21,8 +22,8 @@ import (
 const (
 	// presenceTick is how often silences are judged, and a failed write is tried again.
 	presenceTick = time.Second
-	// gatherTime lets the sightings of a storm share transactions.
-	gatherTime = 50 * time.Millisecond
+	// A wait between these two lets the sightings of a storm share transactions.
+	gatherTime, maxGatherTime = 50 * time.Millisecond, 500 * time.Millisecond
 	// keptSightings bounds what waits for the database, for each agent. The oldest go.
 	keptSightings = 16
 	// eventWriteTime gives up on a database connection that has gone silent.
@@ -47,8 +48,9 @@ type observer struct {
 	unstored  map[string][]store.Sighting // in order
 
 	// These belong to run.
-	stored time.Time            // when the database last took a write
-	others map[string]stillness // by ID
+	stored  time.Time            // when the database last took a write
+	others  map[string]stillness // by ID
+	flushed int                  // agents in the last flush
 }
 
 // A visit is the life of one carrier.
@@ -161,7 +163,7 @@ func (o *observer) run() {
 		case <-ctx.Done():
 			return
 		case <-news:
-			time.Sleep(gatherTime)
+			time.Sleep(pace.Gather(o.flushed, gatherTime, maxGatherTime))
 			err = o.flush(ctx)
 		case <-tick.C:
 			o.judgeSilences()
@@ -205,6 +207,7 @@ func (o *observer) judgeSilences() {
 // flush stores the sightings that wait now or, if it is time, only a sign of life.
 func (o *observer) flush(ctx context.Context) error {
 	waiting := locked.Keys(&o.mu, o.unstored)
+	o.flushed = len(waiting)
 	o.mu.Lock()
 	busy := len(o.carried) > 0
 	o.mu.Unlock()

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/base/locked"
+	"github.com/holdfast/holdfast/internal/base/pace"
 	"github.com/holdfast/holdfast/internal/base/wake"
 )
 
 const (
-	// placeRest lets a crowd of new links share a transaction.
-	placeRest  = 20 * time.Millisecond
-	placeBatch = 5000
+	// A rest between these two lets a crowd of new links share a transaction.
+	placeRest, maxPlaceRest = 20 * time.Millisecond, 250 * time.Millisecond
+	placeBatch              = 5000
 )
 
 // A placer records in the background which links began here, so that no link
@@ -92,8 +93,8 @@ func (n *Node) place() {
 			return
 		case <-n.placer.wake:
 		}
-		rest = placeRest
 		batch := n.placer.take()
+		rest = pace.Gather(len(batch), placeRest, maxPlaceRest)
 		if len(batch) == 0 {
 			continue
 		}
