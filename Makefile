@@ -59,6 +59,7 @@ bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|Access|MessageRate)' $(BENCHFLAGS)
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents|Fleet)$$' $(BENCHFLAGS) -rounds 3
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window. The binaries are built in a namespace without a network.
