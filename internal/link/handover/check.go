@@ -52,6 +52,9 @@ type question struct {
 
 // check runs the installed binary with this daemon's arguments and --check-config.
 func (p *Process) check() error {
+	if p.dial != nil {
+		return nil
+	}
 	if ErrUnsupported != nil {
 		return ErrUnsupported
 	}

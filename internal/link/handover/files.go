@@ -68,7 +68,7 @@ func Attachments[T any](p *Process, kind string) (all []Attachment[T]) {
 		}
 		for i, index := range saved.Files {
 			if index != noFile {
-				a.Files[i], p.files[index] = p.files[index], nil
+				a.Files[i], p.files[index] = p.files[index].(*os.File), nil
 			}
 		}
 		all = append(all, a)
@@ -81,7 +81,7 @@ const lockKind = "lock"
 // Lock is [statedir.Lock]. A daemon that can be reloaded has the lock until its last
 // successor exits, so no other can start between two of them.
 func (p *Process) Lock(dir string) (io.Closer, error) {
-	if p == nil || ErrUnsupported != nil {
+	if p == nil || p.dial != nil || ErrUnsupported != nil {
 		return statedir.Lock(dir)
 	}
 	if inherited := Attachments[struct{}](p, lockKind); len(inherited) > 0 {

@@ -15,8 +15,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,6 +32,7 @@ type Process struct {
 	ctx     context.Context // ends when the daemon is told to stop
 	dir     string
 	environ []string
+	dial    Dial // nil unless it is simulated
 
 	log *slog.Logger // set by Settle
 
@@ -48,7 +49,7 @@ type Process struct {
 
 	// From the predecessor.
 	past     snapshot
-	files    []*os.File // by their index in past.Descriptors; nil once taken
+	files    []io.Closer // by their index in past.Descriptors; nil once taken
 	restored map[int]restoredLink
 	adopters map[string]func(Bridge) error
 	kept     int

@@ -111,8 +111,12 @@ func (p *Process) keep(socket syscall.Conn) int {
 
 // take opens an inherited socket. The mutex is held.
 func take[T io.Closer](p *Process, index int, open func(*os.File) (T, error)) (T, error) {
-	file := p.files[index]
+	inherited := p.files[index]
 	p.files[index] = nil
+	if simulated, ok := inherited.(T); ok {
+		return simulated, nil
+	}
+	file, _ := inherited.(*os.File) // open fails on nil
 	defer file.Close()
 	return open(file)
 }

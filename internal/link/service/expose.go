@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/link/handover"
 )
 
 const (
@@ -31,6 +32,8 @@ type Backend struct {
 	Prepare func(*link.Stream, net.Conn) error
 	// Resume, if set, takes its place for a stream that was open before a reload.
 	Resume func(*link.Stream, net.Conn) error
+
+	simulated handover.Dial
 }
 
 // Expose offers b as a service. A stream is accepted only once b has answered.
@@ -45,6 +48,7 @@ func (r *Registry) Expose(name string, b Backend) error {
 	} else if _, port, err := net.SplitHostPort(b.Addr); err != nil || port == "" {
 		return fault.Invalid("address %q of service %q is not HOST:PORT or unix:PATH", b.Addr, name)
 	}
+	b.simulated = r.Process.SimulatedDial()
 	kind := "expose " + name
 	join := func(br *bridge.Bridge) {
 		if err := r.Process.Join(r.bridges, kind, br); err != nil {
@@ -91,6 +95,9 @@ func (b Backend) dial(s *link.Stream) (bridge.End, error) {
 }
 
 func (b Backend) connect(ctx context.Context) (net.Conn, error) {
+	if b.simulated != nil {
+		return b.simulated(ctx, b.Addr)
+	}
 	dialer := net.Dialer{Timeout: dialTimeout, Control: checkDescriptor}
 	path, unix := sock.UnixPath(b.Addr)
 	if !unix {
