@@ -31,7 +31,10 @@ func mildStrikes() []strike {
 }
 
 func harshStrikes() []strike {
-	return []strike{{8, (*storm).restartAgent}, {7, (*storm).restartGateway}, {7, (*storm).cutDatabase}, {5, (*storm).partGateways}}
+	return []strike{
+		{8, (*storm).restartAgent}, {7, (*storm).restartGateway}, {7, (*storm).cutDatabase}, {5, (*storm).partGateways},
+		{14, (*storm).reloadSome}, {4, (*storm).crashInReload},
+	}
 }
 
 // runRound leaves out some kinds of harsh fault, so that they do not always
@@ -40,8 +43,12 @@ func (s *storm) runRound() {
 	var end context.CancelFunc
 	s.round, end = context.WithTimeout(s.t.Context(), roundLength)
 	defer end()
+	harsh := slices.DeleteFunc(harshStrikes(), func(strike) bool { return s.r.IntN(3) == 0 })
+	if s.r.IntN(5) == 0 { // nothing then excuses the end of a bridged stream
+		harsh = []strike{{30, (*storm).reloadSome}}
+	}
 	var urn []func(*storm)
-	for _, kind := range append(mildStrikes(), slices.DeleteFunc(harshStrikes(), func(strike) bool { return s.r.IntN(3) == 0 })...) {
+	for _, kind := range append(mildStrikes(), harsh...) {
 		urn = append(urn, slices.Repeat([]func(*storm){kind.do}, kind.weight)...)
 	}
 	switch s.r.IntN(8) {
@@ -144,7 +151,7 @@ func (s *storm) drainEdge() {
 
 // stallPath delays what is under way on one side of an edge.
 func (s *storm) stallPath() {
-	e, st, d := pick(s.r, s.edges), pick(s.r, pick(s.r, [][]*station{s.agents, s.gateways})), s.span()
+	e, st, d := pick(s.r, s.edges), s.pickStation(), s.span()
 	s.ledger.tell("%s and edge %v are apart for %v", st.name, e.Addr(), d)
 	s.after(d, s.net.Cut(st.ip, e.Addr().Addr()))
 }
@@ -172,7 +179,7 @@ func (st *station) wake() {
 // the week for which a message's key is remembered.
 func (s *storm) jumpClock() {
 	most := pick(s.r, []time.Duration{time.Second, time.Hour, 72 * time.Hour})
-	st, skew := pick(s.r, pick(s.r, [][]*station{s.agents, s.gateways})), upTo(s.r, 2*most)-most
+	st, skew := s.pickStation(), upTo(s.r, 2*most)-most
 	if s.r.IntN(4) == 0 {
 		s.ledger.tell("the database's clock is off by %v", skew)
 		s.database.SetSkew(skew)

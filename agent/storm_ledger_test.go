@@ -14,6 +14,7 @@ import (
 // A ledger is what has happened in a storm.
 type ledger struct {
 	streams, excused, repeats, interrupted atomic.Int64
+	reloads, kept                          atomic.Int64
 	owners                                 sync.Map // a gateway's *station by an agent's *link.Link, where known
 
 	mu      sync.Mutex
@@ -41,8 +42,8 @@ func (l *ledger) summary() string {
 	for _, letters := range l.letters {
 		messages += len(letters)
 	}
-	return fmt.Sprintf("%d faults; %d streams whole and %d ended by one; %d messages, %d repeats, %d interrupted",
-		len(l.events)-stormRounds, l.streams.Load(), l.excused.Load(), messages, l.repeats.Load(), l.interrupted.Load())
+	return fmt.Sprintf("%d faults; %d streams whole and %d ended by one; %d reloads kept %d; %d messages, %d repeats, %d interrupted",
+		len(l.events)-stormRounds, l.streams.Load(), l.excused.Load(), l.reloads.Load(), l.kept.Load(), messages, l.repeats.Load(), l.interrupted.Load())
 }
 
 // owner returns nil if no stream has shown which gateway has the link.

@@ -93,7 +93,7 @@ func (s *storm) send(from *process, m holdfast.Message, l *letter) (accepted boo
 	began := time.Now()
 	id, err := from.endpoint().Send(s.t.Context(), m)
 	if err != nil {
-		if !from.down.since(began) && (holdfast.ReasonOf(err) != holdfast.Busy || !from.adrift.since(began.Add(-aftermath))) {
+		if !from.stopped(began) && (holdfast.ReasonOf(err) != holdfast.Busy || !from.adrift.since(began.Add(-aftermath))) {
 			s.fail("%s cannot send: %v", from.name, err)
 		}
 		return false
@@ -196,7 +196,7 @@ func (s *storm) checkQueue(on queue, sender *station, receivers []*station) {
 		runs, succeeded := len(l.runs), l.succeeded()
 		s.ledger.mu.Unlock()
 		troubled := slices.ContainsFunc(receivers, func(st *station) bool {
-			return st.crashed.since(l.sent) || st.adrift.since(l.sent) || l.fails && st.down.since(l.sent)
+			return st.crashed.since(l.sent) || st.adrift.since(l.sent) || l.fails && st.stopped(l.sent)
 		})
 		switch {
 		case fate == holdfast.Handled && succeeded:

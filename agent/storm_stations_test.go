@@ -24,6 +24,7 @@ import (
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/identity/pki"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/selection/netwatch"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/test/inspector"
@@ -38,7 +39,8 @@ type station struct {
 	index    int    // among the gateways, or -1 for an agent
 	ip       netip.Addr
 	database *simdb.Server
-	skew     atomic.Int64 // of its wall clock, as a time.Duration
+	programs *simnet.Process // the clients and the server of its bridged streams
+	skew     atomic.Int64    // of its wall clock, as a time.Duration
 
 	process    atomic.Pointer[process]
 	restarting atomic.Bool // guards dir and token
@@ -51,6 +53,8 @@ type station struct {
 
 	down    history // it was restarting, or asleep beyond the grace period
 	crashed history
+	reloads history // it was being reloaded
+	refused history // it found no stream for a local client, and had a right to
 	adrift  history // it could not reach the database
 	parted  history // it could not reach some other gateway
 }
@@ -58,19 +62,30 @@ type station struct {
 // now returns the latest process, which may be dead.
 func (st *station) now() *process { return st.process.Load() }
 
+// stopped reports whether a process of st has been ending or absent at t or later.
+func (st *station) stopped(t time.Time) bool { return st.down.since(t) || st.reloads.since(t) }
+
 func (st *station) origin() netip.AddrPort { return netip.AddrPortFrom(st.ip, 7443) }
 
-// A process is one run of an agent or a gateway. Once dead it goes on running,
-// but reaches neither the network nor its database, and the ledger ignores it.
+// A process is one run of an agent or a gateway, up to its end or its reload. Once
+// dead it goes on running, but reaches neither the network nor its database, and the
+// ledger ignores it.
 type process struct {
 	*station
 	*simnet.Process
 	storm        *storm
 	db           *simdb.Client
 	dead, killed atomic.Bool
+	closing      atomic.Bool
 
-	agent   *host
-	gateway *gateway.Gateway
+	handover   *handover.Process
+	forwarding context.Context
+	endForward context.CancelFunc
+	forwards   sync.WaitGroup
+
+	agent    *host
+	gateway  *gateway.Gateway
+	listener net.Listener // the gateway's
 }
 
 // link returns an agent's link, or a new one that nobody owns if it has none.
@@ -133,12 +148,9 @@ func (s *storm) setUp(agents, edges, gateways int) {
 
 	s.t.Cleanup(s.zombies.Wait)
 	for _, st := range append(s.gateways[:gateways:gateways], s.agents...) {
+		s.startBackend(st)
 		s.start(st)
-		s.t.Cleanup(func() {
-			if p := st.now(); !p.dead.Load() { // a second Close would wait on a mutex, which stops the fake clock
-				s.zombies.Go(p.close)
-			}
-		})
+		s.t.Cleanup(func() { s.zombies.Go(st.now().close) })
 	}
 	for _, agent := range s.agents {
 		s.await(func() string {
@@ -196,17 +208,42 @@ func readFiles(dir string) map[string]string {
 }
 
 func (s *storm) start(st *station) {
-	p := &process{station: st, Process: s.net.Start(st.ip), storm: s, db: st.database.Client(s.lag)}
+	if p := s.newProcess(st, s.net.Start(st.ip)); p.open() {
+		p.settle()
+	}
+}
+
+func (s *storm) newProcess(st *station, sockets *simnet.Process) *process {
+	p := &process{station: st, Process: sockets, storm: s, db: st.database.Client(s.lag)}
 	p.db.SetSkew(time.Duration(st.skew.Load()))
+	p.handover = handover.Simulate(context.Background(), p.dialBackend)
+	p.forwarding, p.endForward = context.WithCancel(context.Background())
+	return p
+}
+
+// open and settle do what a daemon's command does before it serves.
+func (p *process) open() (ok bool) {
 	start := p.startGateway
-	if st.index < 0 {
+	if p.index < 0 {
 		start = p.startAgent
 	}
 	if err := start(); err != nil {
-		s.fail("%s cannot start: %v", st.name, err)
-		return
+		p.storm.fail("%s cannot start: %v", p.name, err)
+		return false
 	}
-	st.process.Store(p)
+	return true
+}
+
+func (p *process) settle() {
+	p.handover.Settle(cmp.Or(p.logger(), slog.New(slog.DiscardHandler)))
+	if p.gateway != nil {
+		p.storm.zombies.Go(func() {
+			if err := p.gateway.Serve(p.listener); err != nil && !p.dead.Load() {
+				p.storm.fail("%s has stopped serving: %v", p.name, err)
+			}
+		})
+	}
+	p.process.Store(p)
 }
 
 func (p *process) logger() *slog.Logger {
@@ -235,10 +272,10 @@ func (p *process) startAgent() error {
 	}
 	p.agent = &host{events: make(chan netwatch.Event, 1)}
 	cfg := Config{Dir: p.dir, Token: p.token, Resolver: p, Dial: p.proxy.Before(p.DialContext), Logger: p.logger()}
-	if p.agent.Agent, err = open(cfg, surroundings{watch: p.agent.watch, mail: mail}); err != nil {
+	if p.agent.Agent, err = open(cfg, surroundings{watch: p.agent.watch, mail: mail, process: p.handover}); err != nil {
 		return err
 	}
-	return p.equip(p.agent)
+	return errors.Join(p.equip(p.agent), p.bridgeAtAgent())
 }
 
 func (p *process) startGateway() (err error) {
@@ -246,20 +283,14 @@ func (p *process) startGateway() (err error) {
 	if p.storm.shared {
 		cfg.PeerListen = netip.AddrPortFrom(p.ip, 7444).String()
 	}
-	simulated := option.New(func(on *cluster.Platform) { on.Machine, on.OpenStore, on.Lead = p, p.OpenStore, p.lead })
+	simulated := option.New(func(on *cluster.Platform) {
+		*on = cluster.Platform{Machine: p, OpenStore: p.OpenStore, Lead: p.lead, Process: p.handover}
+	})
 	if p.gateway, err = gateway.OpenOn(gateway.Platform(simulated), cfg); err != nil {
 		return err
 	}
-	ln, err := p.Listen(context.Background(), p.origin().String())
-	if err != nil {
-		return err
-	}
-	p.storm.zombies.Go(func() {
-		if err := p.gateway.Serve(ln); err != nil && !p.dead.Load() {
-			p.storm.fail("%s has stopped serving: %v", p.name, err)
-		}
-	})
-	return errors.Join(p.equip(p.gateway), p.serveOccupants())
+	p.listener, err = p.Listen(context.Background(), p.origin().String())
+	return errors.Join(err, p.equip(p.gateway), p.serveOccupants(), p.bridgeAtGateway())
 }
 
 // An endpoint is an agent or a gateway.
@@ -283,11 +314,18 @@ func (p *process) equip(e endpoint) error {
 	if err != nil {
 		return err
 	}
-	go p.serveEcho(ln)
+	go p.serveEchoes(ln)
 	return errors.Join(e.Handle(repeatable, p.handle), e.Handle(notRepeatable, p.handle, holdfast.NotRepeatable()))
 }
 
-func (p *process) close() { p.endpoint().Close() }
+// close does not wait for an earlier call: that would be on a mutex, which stops the fake clock.
+func (p *process) close() {
+	if !p.closing.Swap(true) {
+		p.endForward()
+		p.endpoint().Close()
+		p.forwards.Wait()
+	}
+}
 
 // stop ends the process in good order.
 func (p *process) stop(drain bool) {

@@ -103,6 +103,8 @@ func (s *storm) run() {
 		for _, upward := range []bool{true, false} {
 			r := s.fork()
 			traffic.Go(func() { s.runStreams(ctx, r, agent, upward, gap) })
+			local := s.fork()
+			traffic.Go(func() { s.runBridged(ctx, local, agent, upward, gap) })
 			for _, topic := range []string{repeatable, notRepeatable} {
 				r := s.fork()
 				traffic.Go(func() { s.runMessages(ctx, r, queue{agent.name, topic, upward}, agent) })
@@ -192,6 +194,9 @@ func (s *storm) converge() {
 			checks.Go(func() {
 				if _, err := s.stream(from.now(), agent, newScript(r, 10, time.Millisecond)); err != nil {
 					s.fail("after the storm, a stream from %s with %s failed: %v", from.name, agent.name, err)
+				}
+				if _, err := s.bridged(from, agent, newScript(r, 10, time.Millisecond)); err != nil {
+					s.fail("after the storm, a bridged stream from %s with %s failed: %v", from.name, agent.name, err)
 				}
 			})
 		}

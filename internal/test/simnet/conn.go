@@ -4,10 +4,12 @@
 package simnet
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -37,6 +39,7 @@ type Conn struct {
 	closed        atomic.Bool
 	abortive      atomic.Bool
 	silenced      atomic.Bool // its process is dead
+	queued        atomic.Bool // it has yet to be accepted
 }
 
 // Pipe returns the two ends of a connection over the given path.
@@ -93,6 +96,9 @@ func (c *Conn) SetLinger(seconds int) error {
 	c.abortive.Store(seconds == 0)
 	return nil
 }
+
+// SyscallConn fails, but lets c pass for a socket that [Process.Exec] can keep.
+func (*Conn) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }
 
 // LocalAddr returns a *net.TCPAddr.
 func (c *Conn) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(c.local) }

@@ -41,9 +41,9 @@ type server interface {
 }
 
 // Listen listens on an "ip:port". Port 0 picks one.
-func (n *Network) Listen(addr string) (net.Listener, error) { return n.listen(nil, addr) }
+func (n *Network) Listen(addr string) (net.Listener, error) { return n.listen(nil, addr, Options{}) }
 
-func (n *Network) listen(owner *Process, addr string) (net.Listener, error) {
+func (n *Network) listen(owner *Process, addr string, path Options) (net.Listener, error) {
 	at, err := netip.ParseAddrPort(addr)
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Err: err}
@@ -51,7 +51,8 @@ func (n *Network) listen(owner *Process, addr string) (net.Listener, error) {
 	if at.Port() == 0 {
 		at = n.ephemeral(at.Addr())
 	}
-	l := &listener{network: n, owner: owner, addr: at, pending: make(chan *Conn, backlog), closed: make(chan struct{})}
+	l := &listener{network: n, owner: owner, addr: at, path: path, pending: make(chan *Conn, backlog), closed: make(chan struct{})}
+	l.expired = make(chan struct{})
 	if !n.bind(at, l) {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Addr: l.Addr(), Err: syscall.EADDRINUSE}
 	}
@@ -164,63 +165,3 @@ func (n *Network) bind(addr netip.AddrPort, s server) bool {
 	n.servers[addr] = s
 	return true
 }
-
-type listener struct {
-	network *Network
-	owner   *Process // may be nil
-	addr    netip.AddrPort
-	pending chan *Conn
-	closed  chan struct{}
-}
-
-func (l *listener) connect(ctx context.Context, from netip.AddrPort) (*Conn, error) {
-	near, far := pipe(from, l.addr, Options{})
-	l.owner.adopt(far)
-	select {
-	case l.pending <- far:
-	case <-l.closed:
-		return nil, syscall.ECONNREFUSED
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	select {
-	case <-l.closed: // Close may have emptied the backlog already.
-		l.resetPending()
-	default:
-	}
-	return near, nil
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case c := <-l.pending:
-		return c, nil
-	case <-l.closed:
-		return nil, &net.OpError{Op: "accept", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
-	}
-}
-
-func (l *listener) Close() error {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
-	if l.network.servers[l.addr] != l {
-		return &net.OpError{Op: "close", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
-	}
-	delete(l.network.servers, l.addr)
-	close(l.closed)
-	l.resetPending()
-	return nil
-}
-
-func (l *listener) resetPending() {
-	for {
-		select {
-		case c := <-l.pending:
-			c.abort()
-		default:
-			return
-		}
-	}
-}
-
-func (l *listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.addr) }

@@ -2,11 +2,14 @@ package simnet
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
 )
 
 // A Process is one run of a program on a host. Its connections can be cut off
@@ -29,7 +32,12 @@ func (p *Process) DialContext(ctx context.Context, network, addr string) (net.Co
 
 // Listen is [Network.Listen], for an address of the process's host.
 func (p *Process) Listen(_ context.Context, addr string) (net.Listener, error) {
-	ln, err := p.network.listen(p, addr)
+	return p.ListenOver(addr, Options{})
+}
+
+// ListenOver is like Listen, and gives each connection that path.
+func (p *Process) ListenOver(addr string, path Options) (net.Listener, error) {
+	ln, err := p.network.listen(p, addr, path)
 	if err == nil {
 		p.network.mu.Lock()
 		defer p.network.mu.Unlock()
@@ -38,7 +46,7 @@ func (p *Process) Listen(_ context.Context, addr string) (net.Listener, error) {
 	return ln, err
 }
 
-// Kill closes the process's sockets as a kernel would, with resets or with FINs.
+// Kill closes the process's sockets as a kernel would, with resets or as their Close would.
 // Nothing that the program does afterwards reaches the network.
 func (p *Process) Kill(reset bool) {
 	n := p.network
@@ -54,10 +62,38 @@ func (p *Process) Kill(reset bool) {
 	}
 	n.mu.Unlock()
 	for _, c := range conns {
-		_ = c.shut(reset) // it may be closed already
+		_ = c.shut(reset || c.abortive.Load()) // it may be closed already
 	}
 	for _, ln := range listeners {
 		ln.Close()
+	}
+}
+
+// Exec closes all of the process's sockets but keep, as the system call does. Those lose
+// their deadlines, and a listener keeps the connections that wait in it.
+func (p *Process) Exec(keep []syscall.Conn) {
+	type descriptor interface {
+		io.Closer
+		syscall.Conn
+		SetDeadline(time.Time) error
+	}
+	var open []descriptor
+	p.network.mu.Lock()
+	for _, s := range p.network.sockets {
+		if s.owner == p && !s.queued.Load() {
+			open = append(open, s.Conn)
+		}
+	}
+	for _, ln := range p.listeners {
+		open = append(open, ln.(*listener))
+	}
+	p.network.mu.Unlock()
+	for _, d := range open {
+		if slices.Contains(keep, syscall.Conn(d)) {
+			_ = d.SetDeadline(time.Time{}) // a closed one stays so
+		} else {
+			d.Close()
+		}
 	}
 }
 
