@@ -1,10 +1,8 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"net"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/agent"
 	"github.com/holdfast/holdfast/gateway"
-	"github.com/holdfast/holdfast/internal/admin/installation"
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
@@ -83,69 +80,36 @@ func holdfastMessageRate(b *testing.B, senders int) figures {
 }
 
 func jetStreamMessageRate(b *testing.B, senders int) figures {
-	ctx := b.Context()
-	s, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
-		JetStream: true, StoreDir: b.TempDir(), SyncAlways: true,
-	})
-	must(b, err)
-	s.Start()
-	defer s.WaitForShutdown()
-	defer s.Shutdown()
-	rig.Eventually(b, "the NATS server", func() bool { return s.ReadyForConnections(time.Second) })
-	conn, err := nats.Connect(s.ClientURL())
-	must(b, err)
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	must(b, err)
-	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
-	must(b, err)
-
+	t := &turn{TB: b}
+	defer t.end()
+	js := connectJetStream(t, startJetStream(t))
 	return messageRate(b, senders, func(body []byte) error {
-		_, err := js.Publish(ctx, "t", body)
+		_, err := js.Publish(b.Context(), "t", body)
 		return err
 	}, func() bool { return true }) // Publish has waited for it
 }
 
-// BenchmarkClusterMessageRate times the messages of many agents from their
-// senders to the end of their handlers, at one gateway on each database.
-func BenchmarkClusterMessageRate(b *testing.B) {
-	postgres := rig.StartPostgres(b, "fsync=on")
-	compare(b,
-		contender{"PostgreSQL", func() figures { return handlingRate(b, postgres.NewDatabase()) }},
-		contender{"SQLite", func() figures { return handlingRate(b, "") }})
+// startJetStream returns the URL of a server with the stream "t".
+func startJetStream(t *turn) string {
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
+		JetStream: true, StoreDir: t.TempDir(), SyncAlways: true,
+	})
+	must(t, err)
+	s.Start()
+	t.Cleanup(s.WaitForShutdown)
+	t.Cleanup(s.Shutdown)
+	rig.Eventually(t, "the NATS server", func() bool { return s.ReadyForConnections(time.Second) })
+	_, err = connectJetStream(t, s.ClientURL()).CreateStream(t.Context(), jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
+	must(t, err)
+	return s.ClientURL()
 }
 
-func handlingRate(b *testing.B, database string) figures {
-	t := &turn{TB: b}
-	defer t.end()
-	ctx, dir := t.Context(), t.TempDir()
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
+func connectJetStream(t *turn, url string) jetstream.JetStream {
+	conn, err := nats.Connect(url)
 	must(t, err)
-	inst, err := installation.Init(ctx, dir, installation.Settings{Name: ln.Addr().String(), Database: database})
+	t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
 	must(t, err)
-	t.closeLater(inst)
-	g, err := gateway.Open(gateway.Config{Dir: dir})
-	must(t, err)
-	t.closeLater(g)
-	var sent, handled atomic.Int64
-	must(t, g.Handle("t", func(context.Context, holdfast.Message) error {
-		handled.Add(1)
-		return nil
-	}))
-	go g.Serve(ln) //nolint:errcheck // a failure shows as messages that never arrive
-
-	agents := make([]*agent.Agent, 16)
-	for i := range agents {
-		token, err := g.Token(ctx, gateway.Invitation{Agent: fmt.Sprint("a", i)})
-		must(t, err)
-		agents[i], err = agent.Open(agent.Config{Dir: t.TempDir(), Token: token})
-		must(t, err)
-		t.closeLater(agents[i])
-		rig.Eventually(t, "an agent", func() bool { return agents[i].Status().Connected })
-	}
-	return messageRate(b, 64, func(body []byte) error {
-		_, err := agents[int(sent.Add(1))%len(agents)].Send(ctx, holdfast.Message{Topic: "t", Body: body})
-		return err
-	}, func() bool { return handled.Load() == sent.Load() })
+	return js
 }
