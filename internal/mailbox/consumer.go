@@ -122,13 +122,11 @@ func (b *Mailbox) claim(ctx context.Context, c claim) (from store.Account, lette
 	}
 	var buried []verdict
 	var unavailable, leased bool
-	err = b.store.For(c.Agent).UpdateAs(ctx, c.tenant, func(tx *store.MailTx) {
+	apply := func(tx *store.MailTx) {
 		letters, buried, leased = nil, nil, false
 		reader := c.as == store.NotRunning
 		if unavailable = withheld || !tx.MayTake(c.queue, reader); unavailable {
-			if tx.Holds(c.queue) {
-				tx.Release(c.queue)
-			}
+			tx.Leave(c.queue)
 			return
 		}
 		letters, buried, leased = c.next(tx)
@@ -148,8 +146,8 @@ func (b *Mailbox) claim(ctx context.Context, c claim) (from store.Account, lette
 		} else {
 			tx.Hold(c.queue)
 		}
-	})
-	switch {
+	}
+	switch err := b.store.Commit(ctx, store.Change{Agent: c.Agent, Tenant: c.tenant, Apply: apply}); {
 	case err != nil:
 		return from, nil, err
 	case withheld:

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -22,9 +23,9 @@ const (
 	defaultMaxFailures = 15
 	// maxHandlers is how many queues one handler runs on at once.
 	maxHandlers = 256
-	// A queue's window starts at one message, and doubles up to maxWindow while
-	// the handler gets through it within quickTurn. So a quick handler shares
-	// its syncs, and a slow one has an exact Attempt even after a crash.
+	// A window starts at one message, and doubles up to maxWindow while the
+	// handler gets through it within quickTurn. So a quick handler shares its
+	// syncs, and a slow one has an exact Attempt even after a crash.
 	maxWindow = 256
 	quickTurn = 50 * time.Millisecond
 	// maxTurn is when a turn starts no further handler. Other queues then get its
@@ -66,6 +67,8 @@ type dispatcher struct {
 	handler holdfast.Handler
 	policy  option.Handler
 	pauses  pauses
+	// window is that of the latest turn, with which a queue that was dry begins.
+	window atomic.Int64
 }
 
 // pauses say until when a handler's queues must wait.
@@ -148,7 +151,7 @@ func (d *dispatcher) turn(s *slot) next {
 	}
 	defer b.release(s.queue)
 
-	c := claim{queue: s.queue, tenant: s.tenant, limit: max(s.window, 1), as: store.RunningAlone, maxFailures: d.policy.MaxFailures}
+	c := claim{queue: s.queue, tenant: s.tenant, limit: cmp.Or(s.window, int(d.window.Load()), 1), as: store.RunningAlone, maxFailures: d.policy.MaxFailures}
 	if d.policy.NotRepeatable {
 		c.limit, c.as = 1, store.RunningOnce
 	}
@@ -180,9 +183,13 @@ func (d *dispatcher) turn(s *slot) next {
 	var rest time.Duration
 	go func() {
 		defer close(verdicts)
-		rest = d.run(s, from, letters, mayStart, verdicts)
+		began := time.Now()
+		if rest = d.run(s, from, letters, mayStart, verdicts); rest == 0 && time.Since(began) < quickTurn {
+			s.window = min(max(2*len(letters), c.limit), maxWindow)
+		}
+		d.window.Store(int64(s.window))
 	}()
-	if !b.settle(from, verdicts) {
+	if !b.settle(from, s.queue, verdicts) {
 		return next{}
 	}
 	return again(rest)
@@ -213,9 +220,6 @@ func (d *dispatcher) run(s *slot, from store.Account, letters []store.Letter, ma
 			}
 		}
 		verdicts <- v
-	}
-	if rest == 0 && time.Since(began) < quickTurn {
-		s.window = min(2*len(letters), maxWindow)
 	}
 	return rest
 }
@@ -265,41 +269,61 @@ func (d *dispatcher) judge(s *slot, from store.Account, l store.Letter, err erro
 	return v, pace.Redo(v.letter.Failures, rand.Float64())
 }
 
-// settle records verdicts as they come, as many to a sync as are ready. It
-// reports false if the mailbox closed before it had them all on disk.
-func (b *Mailbox) settle(from store.Account, verdicts <-chan verdict) bool {
+// settle records verdicts as they come, as many to a sync as are ready. The channel has
+// a place for each. It reports whether the queue may have more to handle, which is false
+// too if the mailbox closed before they were all on disk.
+func (b *Mailbox) settle(from store.Account, l queue, verdicts <-chan verdict) (more bool) {
 	var batch []verdict
-	for {
+	for left := cap(verdicts); ; {
 		if len(batch) == 0 {
 			select {
 			case v, ok := <-verdicts:
 				if !ok {
-					return true
+					return more
 				}
 				batch = append(batch, v)
 			case <-b.abandon:
 				return false
 			}
 		}
-		for range len(verdicts) {
-			batch = append(batch, <-verdicts)
-		}
 		var n int
+		apply := func(tx *store.MailTx) {
+			for range len(verdicts) {
+				batch = append(batch, <-verdicts)
+			}
+			for n = 0; n < tx.Portion(len(batch)) && (n == 0 || !tx.ShouldYield()); {
+				n += recordFirst(tx, batch[n:tx.Portion(len(batch))])
+			}
+			if more = n < left || !tx.IsEmpty(l); !more {
+				tx.Leave(l)
+			}
+		}
 		// Giving up would run the handler again, which only a crash may cause.
-		ok := b.keepTrying("recording what a handler did", func() error {
-			return b.record(from, func(tx *store.MailTx) {
-				for n = 0; n < len(batch) && (n == 0 || !tx.ShouldYield()); n++ {
-					// Once a queue has passed to another gateway, only success is still news.
-					if v := batch[n]; v.fate == holdfast.Handled || tx.Holds(v.letter.Queue) {
-						v.record(tx)
-					}
-				}
-			})
-		})
-		if !ok {
+		if !b.keepTrying("recording what a handler did", func() error { return b.record(from, apply) }) {
 			return false
 		}
 		b.recorded(from, batch[:n])
-		batch = batch[n:]
+		batch, left = batch[n:], left-n
 	}
+}
+
+// recordFirst records the first of some verdicts, or all those in a row that say handled.
+// It returns how many.
+func recordFirst(tx *store.MailTx, verdicts []verdict) int {
+	var handled []store.Letter
+	for _, v := range verdicts {
+		if v.fate != holdfast.Handled {
+			break
+		}
+		handled = append(handled, v.letter)
+	}
+	if len(handled) > 0 {
+		tx.FinishHandled(handled)
+		return len(handled)
+	}
+	// Once a queue has passed to another gateway, only success is still news.
+	if v := verdicts[0]; tx.Holds(v.letter.Queue) {
+		v.record(tx)
+	}
+	return 1
 }

@@ -242,8 +242,9 @@ func (b *Mailbox) acceptSome(from store.Account, l queue, letters []store.Letter
 	var taken, repeats int
 	var account store.Account
 	var refusal error
-	err := b.record(from, func(tx *store.MailTx) {
+	apply := func(tx *store.MailTx) {
 		taken, repeats = 0, 0
+		tx.Expect(letters[0])
 		if account, refusal = hostStanding(tx, from); refusal != nil {
 			return
 		}
@@ -262,7 +263,8 @@ func (b *Mailbox) acceptSome(from store.Account, l queue, letters []store.Letter
 				break
 			}
 		}
-	})
+	}
+	err := b.store.Commit(context.Background(), store.Change{Agent: from.ID, Tenant: from.Tenant, Bytes: sizeOf(letters), Apply: apply})
 	if err != nil {
 		b.trouble("storing messages", err)
 		return 0, err
@@ -311,17 +313,8 @@ func (b *Mailbox) learnFates(from store.Account, outcomes []*mailpb.Outcome) (in
 	}
 	var n int
 	err := b.record(from, func(tx *store.MailTx) {
-		for n = 0; n < len(outcomes) && (n == 0 || !tx.ShouldYield()); n++ {
-			o := outcomes[n]
-			switch fate := holdfast.Fate(o.Fate); fate {
-			case holdfast.Delivered, holdfast.Handled, holdfast.Failed, holdfast.Expired, holdfast.Interrupted:
-				if validID(o.Id) {
-					tx.SetFate(from.ID, o.Id, fate)
-					if r := resultOf(o); !r.IsZero() {
-						tx.SetResult(from.ID, o.Id, fate, r)
-					}
-				}
-			}
+		for n = 0; n < tx.Portion(len(outcomes)) && (n == 0 || !tx.ShouldYield()); {
+			n += learnFirst(tx, from.ID, outcomes[n:tx.Portion(len(outcomes))])
 		}
 	})
 	if err != nil {
@@ -330,6 +323,33 @@ func (b *Mailbox) learnFates(from store.Account, outcomes []*mailpb.Outcome) (in
 		_, err = b.learnFates(from, outcomes[n:])
 	}
 	return len(outcomes), err
+}
+
+// learnFirst records the first of some outcomes, or all those in a row that say no more
+// than handled. It returns how many.
+func learnFirst(tx *store.MailTx, agent string, outcomes []*mailpb.Outcome) int {
+	var handled []string
+	for _, o := range outcomes {
+		if holdfast.Fate(o.Fate) != holdfast.Handled || !validID(o.Id) || !resultOf(o).IsZero() {
+			break
+		}
+		handled = append(handled, o.Id)
+	}
+	if len(handled) > 0 {
+		tx.SetHandled(agent, handled)
+		return len(handled)
+	}
+	o := outcomes[0]
+	switch fate := holdfast.Fate(o.Fate); fate {
+	case holdfast.Delivered, holdfast.Handled, holdfast.Failed, holdfast.Expired, holdfast.Interrupted:
+		if validID(o.Id) {
+			tx.SetFate(agent, o.Id, fate)
+			if r := resultOf(o); !r.IsZero() {
+				tx.SetResult(agent, o.Id, fate, r)
+			}
+		}
+	}
+	return 1
 }
 
 // resultOf returns what is to be kept of a peer's word, which goes with its fate.

@@ -168,7 +168,7 @@ func (b *Mailbox) update(ctx context.Context, fn func(*store.MailTx)) error {
 // record runs fn, which changes one peer's mail, in a synced transaction and in its
 // tenant's turn. The caller is a task, so Close waits for it.
 func (b *Mailbox) record(peer store.Account, fn func(*store.MailTx)) error {
-	return b.store.For(peer.ID).UpdateAs(context.Background(), peer.Tenant, fn)
+	return b.store.Commit(context.Background(), store.Change{Agent: peer.ID, Tenant: peer.Tenant, Apply: fn})
 }
 
 // keepTrying calls use, which uses the store, until it succeeds or the mailbox is

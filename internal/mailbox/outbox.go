@@ -79,10 +79,11 @@ func enqueue(ctx context.Context, mail *store.Mail, quota int64, recipients map[
 		return nil, nil, invalid
 	}
 	first := recipients[messages[0].Agent]
+	change := store.Change{Tenant: first.Tenant, Bytes: sizeOf(letters)}
 	if len(recipients) == 1 {
-		mail = mail.For(first.ID)
+		change.Agent = first.ID
 	}
-	err := mail.UpdateAs(ctx, first.Tenant, func(tx *store.MailTx) {
+	change.Apply = func(tx *store.MailTx) {
 		ids, queued, refusal = nil, nil, invalid
 		for _, l := range letters {
 			to, err := standing(tx, l.Agent)
@@ -109,11 +110,18 @@ func enqueue(ctx context.Context, mail *store.Mail, quota int64, recipients map[
 			}
 			ids, queued = append(ids, l.ID), append(queued, l)
 		}
-	})
-	if err != nil {
+	}
+	if err := mail.Commit(ctx, change); err != nil {
 		return nil, nil, err
 	}
 	return ids, queued, refusal
+}
+
+func sizeOf(letters []store.Letter) (size int64) {
+	for _, l := range letters {
+		size += l.Size
+	}
+	return size
 }
 
 const quotaSetting = "outbox_quota"

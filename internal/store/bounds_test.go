@@ -91,7 +91,7 @@ func conformDeadTTL(t *testing.T, open opener) {
 
 func conformFailure(t *testing.T, open opener) {
 	m, broken := open().Mail(t.Context()), errors.New("broken")
-	_ = m.For("a").Update(t.Context(), func(tx *MailTx) { tx.err = broken })
+	_ = m.Commit(t.Context(), Change{Agent: "a", Apply: func(tx *MailTx) { tx.err = broken }})
 	update(t, m, func(*MailTx) {})
 	same(t, "failing until a write succeeds", errors.Is(m.Failure(), broken), true)
 	update(t, m, (*MailTx).Probe)

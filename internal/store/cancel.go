@@ -9,7 +9,7 @@ import (
 // MarkSent keeps a queue's letters up to seq from being cancelled. It must be on disk
 // before they are read to be sent.
 func (tx *MailTx) MarkSent(l Queue, seq int64) {
-	tx.exec(`
+	tx.post(`
 		INSERT INTO outbox_sent (agent, topic, seq)
 		SELECT agent, topic, seq FROM outbox WHERE agent = $1 AND topic = $2 AND seq <= $3 ORDER BY seq DESC LIMIT 1
 		ON CONFLICT (agent, topic) DO UPDATE SET seq = excluded.seq WHERE outbox_sent.seq < excluded.seq`, l.Agent, l.Topic, seq)
@@ -26,7 +26,7 @@ func (tx *MailTx) ExtendSent(l Queue) {
 
 func (tx *MailTx) flushSent() {
 	for l, seq := range tx.sentUpTo {
-		tx.exec(`UPDATE outbox_sent SET seq = $3 WHERE agent = $1 AND topic = $2 AND seq < $3`, l.Agent, l.Topic, seq)
+		tx.post(`UPDATE outbox_sent SET seq = $3 WHERE agent = $1 AND topic = $2 AND seq < $3`, l.Agent, l.Topic, seq)
 	}
 }
 
@@ -38,7 +38,7 @@ func (m *Mail) SentUpTo(ctx context.Context, l Queue) (seq int64, err error) {
 
 // unmarkSent deletes a queue's mark once it covers no letter.
 func (tx *MailTx) unmarkSent(l Queue) {
-	tx.exec(`
+	tx.post(`
 		DELETE FROM outbox_sent WHERE agent = $1 AND topic = $2
 		AND NOT EXISTS (SELECT 1 FROM outbox WHERE agent = $1 AND topic = $2 AND seq <= outbox_sent.seq)`, l.Agent, l.Topic)
 }

@@ -63,10 +63,8 @@ func (g *Gateway) RotateCA(ctx context.Context, current, next CA, pin string) er
 			}
 		}
 		// A token that pins the new CA fails at any gateway that has yet to load it.
-		if g.Shared() {
-			if _, err := tx.ExecContext(ctx, `INSERT INTO notices (kind) VALUES ('`+string(RevokedNotice)+`')`); err != nil {
-				return err
-			}
+		if err := g.tellUrgently(ctx, tx); err != nil {
+			return err
 		}
 		return renewAll(ctx, tx, Event{Action: CARotated, Subject: fmt.Sprint("CA ", next.Serial), Detail: pin})
 	}))

@@ -28,33 +28,24 @@ type Member struct {
 // memberFormat is the state format of this release.
 const memberFormat = "2"
 
-const selectOlderMember = `SELECT COALESCE(MIN(address), '?') FROM gateways WHERE format < ` + memberFormat + ` HAVING COUNT(*) > 0`
-
-// errOlderMember refuses a change that a gateway of an earlier release would get wrong.
-func errOlderMember(address string) error {
-	return fault.New(holdfast.Unavailable, "the gateway at %q runs an older release, which cannot take part in this; upgrade or stop it first", address)
-}
-
-// checkUpgraded fails while a gateway of an earlier release shares the database.
-func (g *Gateway) checkUpgraded(ctx context.Context, tx *sql.Tx) error {
-	if !g.Shared() {
+// checkUpgraded refuses a change, with the Reason Unavailable, while a gateway of an
+// earlier release shares the database and would get it wrong.
+func checkUpgraded(ctx context.Context, from rowReader, shared bool) error {
+	if !shared {
 		return nil
 	}
-	address, err := scanText(tx.QueryRowContext(ctx, selectOlderMember))
+	address, err := scanText(from.QueryRowContext(ctx, `SELECT address FROM gateways WHERE format < `+memberFormat+` ORDER BY address LIMIT 1`))
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil
 	}
-	return cmp.Or(err, errOlderMember(address))
+	return cmp.Or[error](err, fault.New(holdfast.Unavailable,
+		"the gateway at %q runs an older release, which cannot take part in this; upgrade or stop it first", address))
 }
 
 // CheckUpgraded returns a refusal while a gateway of an earlier release shares the database.
 func (tx *MailTx) CheckUpgraded() (refusal error) {
-	if tx.mail.process != "" {
-		tx.query(func(row scanner) error {
-			address, err := scanText(row)
-			refusal = errOlderMember(address)
-			return err
-		}, selectOlderMember)
+	if refusal = checkUpgraded(context.Background(), tx.conn, tx.mail.shared()); holdfast.ReasonOf(refusal) == "" {
+		tx.err = cmp.Or(tx.err, refusal)
 	}
 	return refusal
 }

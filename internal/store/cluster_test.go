@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
-// noticesComeInCommitOrder follows the notices of shards that commit side by side.
+// noticesComeInCommitOrder follows the notices of transactions that commit side by side.
 // One that is committed after a later one would never be read.
 func noticesComeInCommitOrder(t *testing.T, open opener) {
 	const agents, each = 12, 10
@@ -26,7 +26,7 @@ func noticesComeInCommitOrder(t *testing.T, open opener) {
 	for a := range agents {
 		writers.Go(func() (err error) {
 			for i, agent := 0, fmt.Sprint("a", a); i < each && err == nil; i++ {
-				err = m.For(agent).Update(ctx, func(tx *MailTx) { tx.Enqueue(Letter{Queue: Queue{agent, "t"}}) })
+				err = m.Commit(ctx, Change{Agent: agent, Apply: func(tx *MailTx) { tx.Enqueue(Letter{Queue: Queue{agent, "t"}}) }})
 			}
 			return err
 		})

@@ -322,7 +322,7 @@ func conformSequences(t *testing.T, open opener) {
 		m := open().Mail(t.Context())
 		writers.Go(func() (err error) {
 			for i := p * each; i < (p+1)*each && err == nil; i++ {
-				err = []*Mail{m, m.For(testQueue.Agent)}[i%2].Update(t.Context(), enqueue(i, i+1, 1))
+				err = m.Commit(t.Context(), Change{Agent: []string{"", testQueue.Agent}[i%2], Apply: enqueue(i, i+1, 1)})
 			}
 			return err
 		})

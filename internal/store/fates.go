@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 // Fate returns what is known of a message that was sent from here, or "".
@@ -32,6 +33,35 @@ func (tx *MailTx) SetFate(agent, id string, fate holdfast.Fate) {
 	if early > 0 {
 		tx.announceFate(l, toAgent, fate)
 	}
+}
+
+// SetHandled is [MailTx.SetFate] for several messages that were handled.
+func (tx *MailTx) SetHandled(agent string, ids []string) {
+	var found int64
+	for ids := range portions(ids, 1) {
+		tx.submit(pipeline.Statement{
+			Query: `UPDATE fates SET fate = 'handled' WHERE agent || '' = $1 AND fate <> 'handled' AND id IN ` + tuple(1, len(ids)),
+			Args:  appendEach([]any{agent}, ids), Changed: &found,
+		})
+	}
+	tx.wait()
+	if tx.changed += found; found == int64(len(ids)) {
+		return
+	}
+	serial := tx.peer(agent).lastFate + 1
+	for ids := range portions(ids, 1) {
+		tx.post(`
+			INSERT INTO fates (id, agent, serial, fate, created_at)
+			SELECT id, agent, CAST($2 AS BIGINT), 'handled', CAST($3 AS BIGINT) FROM outbox WHERE agent || '' = $1 AND id IN `+tuple(3, len(ids))+`
+			ON CONFLICT (id) DO NOTHING`, appendEach([]any{agent, serial, tx.now.UnixMilli()}, ids)...)
+	}
+}
+
+func appendEach(args []any, values []string) []any {
+	for _, v := range values {
+		args = append(args, v)
+	}
+	return args
 }
 
 // Forget deletes up to limit fates, keys and broadcasts from before a time, and
@@ -87,7 +117,7 @@ func (tx *MailTx) report(l Letter, fate holdfast.Fate) {
 	} else {
 		r = tx.admitReply(l.Agent, Result{Reply: l.Reply, Truncated: l.Truncated})
 	}
-	tx.exec(`INSERT INTO reports (agent, seq, id, topic, fate, error, truncated, reply) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+	tx.insert(`INSERT INTO reports (agent, seq, id, topic, fate, error, truncated, reply)`,
 		l.Agent, p.lastReport, l.ID, l.Topic, string(fate), r.Error, r.Truncated, r.Reply)
 }
 

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -22,7 +22,7 @@ const eventColumns = `serial, at, type, agent, tenant, edge, reason, detail, mes
 
 // announce adds events to the feed, with their serials and any missing times filled in.
 // No other transaction may be able to do so until tx ends.
-func announce(ctx context.Context, tx *sql.Tx, events ...holdfast.Event) error {
+func announce(ctx context.Context, tx transaction, events ...holdfast.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
@@ -194,15 +194,16 @@ func scanFeedEvent(row scanner) (e holdfast.Event, err error) {
 // rowsAtOnce saves round trips to a server. SQLite binds many more values slowly.
 const rowsAtOnce = 32
 
+// A transaction is a *sql.Tx, or the connection of a [MailTx].
+type transaction interface {
+	rowReader
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
 // insertRows runs an INSERT that lacks only its VALUES.
-func insertRows(ctx context.Context, tx *sql.Tx, insert string, rows [][]any) error {
-	for len(rows) > 0 {
-		var tuples []string
-		var args []any
-		for ; len(rows) > 0 && len(tuples) < rowsAtOnce; rows = rows[1:] {
-			tuples, args = append(tuples, tuple(len(args), len(rows[0]))), append(args, rows[0]...)
-		}
-		if _, err := tx.ExecContext(ctx, insert+` VALUES `+strings.Join(tuples, ", "), args...); err != nil {
+func insertRows(ctx context.Context, tx transaction, insert string, rows [][]any) error {
+	for rows := range portions(rows, 1) {
+		if _, err := tx.ExecContext(ctx, insert+` VALUES `+tuples(0, len(rows), len(rows[0])), slices.Concat(rows...)...); err != nil {
 			return err
 		}
 	}
@@ -210,10 +211,4 @@ func insertRows(ctx context.Context, tx *sql.Tx, insert string, rows [][]any) er
 }
 
 // tuple returns n placeholders in brackets, which follow those that are used.
-func tuple(used, n int) string {
-	placeholders := make([]string, n)
-	for i := range placeholders {
-		placeholders[i] = fmt.Sprint("$", used+i+1)
-	}
-	return "(" + strings.Join(placeholders, ", ") + ")"
-}
+func tuple(used, n int) string { return tuples(used, 1, n) }

@@ -44,10 +44,10 @@ func feedHasNoGaps(t *testing.T, open opener) {
 	for i := range agents {
 		name, own := fmt.Sprint("agent", i), open()
 		enrolAs(t, g, name)
-		mail := own.Mail(ctx).For(name)
+		mail := own.Mail(ctx)
 		writers.Go(func() (err error) {
 			for n := 0; n < each && err == nil; n++ {
-				err = mail.Update(ctx, func(tx *MailTx) { tx.report(Letter{Queue: Queue{name, "t"}, ID: "m"}, holdfast.Failed) })
+				err = mail.Commit(ctx, Change{Agent: name, Apply: func(tx *MailTx) { tx.report(Letter{Queue: Queue{name, "t"}, ID: "m"}, holdfast.Failed) }})
 			}
 			return err
 		})

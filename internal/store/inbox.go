@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"database/sql"
+	"slices"
+	"strconv"
 
 	"github.com/holdfast/holdfast"
 )
@@ -43,17 +45,27 @@ func (m *Mail) InboxQueues(ctx context.Context, topic string) ([]TenantQueue, er
 	return m.queues(ctx, `$1 IN ('', topic)`, topic)
 }
 
+// Expect reads what it takes to receive l, and others like it, in one round trip.
+func (tx *MailTx) Expect(l Letter) {
+	tx.together(func() {
+		tx.Account(l.Agent)
+		tx.peer(l.Agent)
+		tx.queue(l.Queue)
+		tx.mark(l.Queue, l.Writer)
+	})
+}
+
 // Receive puts l at the end of its queue, and advances its writer's mark.
 func (tx *MailTx) Receive(l Letter) {
 	tx.advanceMark(l)
 	tx.count(l, 1)
 	tx.tell(InboxNotice, l.Queue)
 	tx.noteStored(l)
-	tx.charge(l.Agent, 0, Cost(l.Size))
+	tx.charge(l.Agent, TenantUse{Inbox: Cost(l.Size)})
 	seq := tx.peer(l.Agent).nextSeq()
-	tx.exec(`INSERT INTO inbox (agent, topic, seq, id, size, received_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+	tx.insert(`INSERT INTO inbox (agent, topic, seq, id, size, received_at, expires_at)`,
 		l.Agent, l.Topic, seq, l.ID, l.Size, tx.now.UnixMilli(), nullMillis(l.Expires))
-	tx.exec(`INSERT INTO inbox_bodies (agent, seq, headers, body) VALUES ($1, $2, $3, $4)`, l.Agent, seq, encodeHeaders(l.Headers), l.Body)
+	tx.insert(`INSERT INTO inbox_bodies (agent, seq, headers, body)`, l.Agent, seq, encodeHeaders(l.Headers), l.Body)
 }
 
 // count adds l to the tallies, or with a sign of -1 takes it away.
@@ -66,56 +78,86 @@ func (tx *MailTx) count(l Letter, sign int64) {
 
 const (
 	// A dead letter's dead_expires_at is 0 if it has no TTL, and NULL if that is unknown.
-	selectLetters = `
-		SELECT agent, topic, dead, seq, id, size, received_at, attempts, failures, running, error,
-			coalesce(expires_at, nullif(dead_expires_at, 0)), dead <> '' AND dead_expires_at IS NULL, lessee, leased_until
-		FROM inbox `
-	whereLetter = ` WHERE agent = $1 AND topic = $2 AND dead = $3 AND seq = $4`
+	letterColumns = `agent, topic, dead, seq, id, size, received_at, attempts, failures, running, error,
+		coalesce(expires_at, nullif(dead_expires_at, 0)), dead <> '' AND dead_expires_at IS NULL, lessee, leased_until`
+	selectLetters = `SELECT ` + letterColumns + ` FROM inbox `
+	whereLetter   = ` WHERE agent = $1 AND topic = $2 AND dead = $3 AND seq = $4`
+	// whereSpan is for the letters of a queue from one Seq to another.
+	whereSpan = ` WHERE agent = $1 AND topic = $2 AND dead = '' AND seq BETWEEN $3 AND $4`
 )
+
+// scanLetter reads letterColumns, and into more those that follow.
+func scanLetter(row scanner, more ...any) (l Letter, err error) {
+	var received, expires, leased sql.NullInt64
+	err = row.Scan(append([]any{&l.Agent, &l.Topic, &l.Dead, &l.Seq, &l.ID, &l.Size, &received, &l.Attempts, &l.Failures, &l.Running, &l.Error,
+		&expires, &l.UnknownTTL, &l.Lessee, &leased}, more...)...)
+	l.Received, l.Expires, l.LeasedUntil = timeOf(received), timeOf(expires), timeOf(leased)
+	return l, err
+}
 
 // collect returns a function that appends the rows of selectLetters to letters.
 func collect(letters *[]Letter) func(scanner) error {
 	return func(row scanner) error {
-		var l Letter
-		var received, expires, leased sql.NullInt64
-		err := row.Scan(&l.Agent, &l.Topic, &l.Dead, &l.Seq, &l.ID, &l.Size, &received, &l.Attempts, &l.Failures, &l.Running, &l.Error,
-			&expires, &l.UnknownTTL, &l.Lessee, &leased)
-		l.Received, l.Expires, l.LeasedUntil = timeOf(received), timeOf(expires), timeOf(leased)
+		l, err := scanLetter(row)
 		*letters = append(*letters, l)
 		return err
 	}
 }
 
 // Incoming returns the letters that follow a Seq in a queue, with their bodies:
-// up to limit of them and up to maxBytes, and fewer if it should yield, but at least
+// up to limit of them and up to maxBytes, and fewer while other tenants wait, but at least
 // one if there is one.
 func (tx *MailTx) Incoming(queue Queue, after int64, limit int, maxBytes int64) (letters []Letter) {
-	tx.query(collect(&letters), selectLetters+`WHERE agent = $1 AND topic = $2 AND dead = '' AND seq > $3 ORDER BY seq LIMIT $4`,
-		queue.Agent, queue.Topic, after, limit)
-	for i := range letters {
-		l := &letters[i]
-		if maxBytes -= l.Size; i > 0 && (maxBytes < 0 || tx.ShouldYield()) {
-			letters = letters[:i]
-			break
+	// Bodies come with their rows if they are so small that all would fit. A join would
+	// let a server's planner read the agent's whole backlog.
+	const ofBody = ` FROM inbox_bodies AS b WHERE b.agent = $1 AND b.seq = inbox.seq AND size <= $5)`
+	limit = tx.Portion(limit)
+	tx.query(func(row scanner) error {
+		var headers, body []byte
+		l, err := scanLetter(row, &headers, &body)
+		if err == nil {
+			err = l.fill(headers, body)
 		}
-		found := false
-		tx.query(func(row scanner) (err error) {
-			var headers []byte
-			if err := row.Scan(&headers, &l.Body); err != nil {
-				return err
+		letters = append(letters, l)
+		return err
+	}, `SELECT `+letterColumns+`, (SELECT headers`+ofBody+`, (SELECT body`+ofBody+` FROM inbox
+		WHERE agent = $1 AND topic = $2 AND dead = '' AND seq > $3 ORDER BY seq LIMIT $4`,
+		queue.Agent, queue.Topic, after, limit, maxBytes/int64(max(limit, 1)))
+	tx.together(func() {
+		for i := range letters {
+			l := &letters[i]
+			if maxBytes -= l.Size; i > 0 && (maxBytes < 0 || l.lacksBody() && tx.ShouldYield()) {
+				letters = letters[:i]
+				return
 			}
-			found = true
-			l.Headers, err = decodeHeaders(headers)
-			return err
-		}, `SELECT headers, body FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
-		if tx.err == nil && !found {
-			tx.err = errDamaged
+			if l.lacksBody() {
+				tx.query(l.scanBody, `SELECT headers, body FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
+			}
 		}
+	})
+	if tx.err == nil && slices.ContainsFunc(letters, Letter.lacksBody) {
+		tx.err = errDamaged
 	}
 	if tx.err != nil {
 		return nil
 	}
 	return letters
+}
+
+func (l Letter) lacksBody() bool { return l.Size > 0 && l.Body == nil && l.Headers == nil }
+
+func (l *Letter) scanBody(row scanner) error {
+	var headers, body []byte
+	if err := row.Scan(&headers, &body); err != nil {
+		return err
+	}
+	return l.fill(headers, body)
+}
+
+func (l *Letter) fill(headers, body []byte) (err error) {
+	l.Body = body
+	l.Headers, err = decodeHeaders(headers)
+	return err
 }
 
 // Begin counts an attempt on letters from Incoming, there and in the database.
@@ -127,25 +169,24 @@ func (tx *MailTx) Begin(letters []Letter, as Running) {
 		letters[i].Attempts++
 	}
 	first, last := letters[0], letters[len(letters)-1]
-	tx.exec(`UPDATE inbox SET attempts = attempts + 1, running = $5, lessee = '', leased_until = NULL
-		WHERE agent = $1 AND topic = $2 AND dead = '' AND seq BETWEEN $3 AND $4`,
+	tx.post(`UPDATE inbox SET attempts = attempts + 1, running = $5, lessee = '', leased_until = NULL`+whereSpan,
 		first.Agent, first.Topic, first.Seq, last.Seq, int64(as))
 }
 
 // Keep records the end of an attempt that leaves l in the inbox: as a dead
 // letter, unless the fate is empty.
 func (tx *MailTx) Keep(l Letter, fate holdfast.Fate) {
-	expires, deadExpires := nullMillis(l.Expires), sql.NullInt64{}
-	if fate != "" { // it waits for an operator, however long
-		deadExpires = sql.NullInt64{Valid: true}
-		if expires.Valid {
-			deadExpires, expires = expires, sql.NullInt64{}
-		}
+	const keep = `UPDATE inbox SET dead = $5, attempts = $6, failures = $7, error = $8, expires_at = $9, dead_expires_at = $10,
+		running = 0, lessee = '', leased_until = NULL` + whereLetter
+	args, expires := []any{l.Agent, l.Topic, "", l.Seq, string(fate), l.Attempts, l.Failures, l.Error}, nullMillis(l.Expires)
+	if fate == "" {
+		tx.post(keep, append(args, expires, nil)...)
+		return
 	}
-	kept := tx.exec(`UPDATE inbox SET dead = $5, attempts = $6, failures = $7, error = $8, expires_at = $9, dead_expires_at = $10,
-		running = 0, lessee = '', leased_until = NULL`+whereLetter,
-		l.Agent, l.Topic, "", l.Seq, string(fate), l.Attempts, l.Failures, l.Error, expires, deadExpires)
-	if kept > 0 && fate != "" {
+	if !expires.Valid {
+		expires = sql.NullInt64{Valid: true}
+	}
+	if tx.exec(keep, append(args, nil, expires)...) > 0 { // it waits for an operator, however long
 		tx.report(l, fate)
 	}
 }
@@ -159,12 +200,47 @@ func (tx *MailTx) Finish(l Letter, fate holdfast.Fate) {
 	if deleted == 0 {
 		return
 	}
-	tx.exec(`DELETE FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
+	tx.post(`DELETE FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
 	tx.count(l, -1)
 	if fate != "" {
 		tx.report(l, fate)
 	}
 }
+
+// FinishHandled is [MailTx.Finish] for letters that were handled, and that follow each
+// other as they came from [MailTx.Incoming].
+func (tx *MailTx) FinishHandled(letters []Letter) {
+	l := letters[0].Queue
+	span := []any{l.Agent, l.Topic, letters[0].Seq, letters[len(letters)-1].Seq}
+	var waiting int
+	tx.together(func() {
+		tx.peer(l.Agent)
+		tx.queue(l)
+		tx.query(into(&waiting), `SELECT count(*) FROM inbox`+whereSpan, span...)
+	})
+	if waiting != len(letters) { // an operator or a revocation has come first
+		for _, letter := range letters {
+			tx.Finish(letter, holdfast.Handled)
+		}
+		return
+	}
+	for letters := range portions(letters, 1) {
+		args := []any{l.Agent}
+		for _, letter := range letters {
+			args = append(args, letter.Seq)
+		}
+		// The range keeps a server's planner from reading the agent's whole backlog.
+		tx.post(`DELETE FROM inbox_bodies WHERE agent = $1 AND seq BETWEEN $2 AND $`+strconv.Itoa(len(args))+` AND seq IN `+tuple(1, len(letters)), args...)
+	}
+	tx.post(`DELETE FROM inbox`+whereSpan, span...)
+	for _, letter := range letters {
+		tx.count(letter, -1)
+		tx.report(letter, holdfast.Handled)
+	}
+}
+
+// IsEmpty reports whether a queue has no letter left, not even a dead one.
+func (tx *MailTx) IsEmpty(l Queue) bool { return tx.queue(l).messages == 0 }
 
 // Revive puts a dead letter at the end of its queue, with no failures, to expire
 // at l.Expires.
@@ -172,7 +248,7 @@ func (tx *MailTx) Revive(l Letter) {
 	seq := tx.peer(l.Agent).nextSeq()
 	if tx.exec(`UPDATE inbox SET dead = '', seq = $5, failures = 0, expires_at = $6, dead_expires_at = NULL, lessee = '', leased_until = NULL`+whereLetter,
 		l.Agent, l.Topic, string(l.Dead), l.Seq, seq, nullMillis(l.Expires)) > 0 {
-		tx.exec(`UPDATE inbox_bodies SET seq = $3 WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq, seq)
+		tx.post(`UPDATE inbox_bodies SET seq = $3 WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq, seq)
 		tx.report(l, holdfast.Delivered)
 		tx.tell(InboxNotice, l.Queue)
 	}

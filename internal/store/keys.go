@@ -55,7 +55,7 @@ func (tx *MailTx) Keys(agent string) int64 { return tx.peer(agent).keys }
 
 func (tx *MailTx) addKey(l Letter) {
 	tx.peer(l.Agent).keys++
-	tx.exec(`INSERT INTO outbox_keys (agent, topic, name, id, created_at, digest) VALUES ($1, $2, $3, $4, $5, $6)`,
+	tx.insert(`INSERT INTO outbox_keys (agent, topic, name, id, created_at, digest)`,
 		l.Agent, l.Topic, l.Key, l.ID, tx.now.UnixMilli(), l.digest())
 }
 

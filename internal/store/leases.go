@@ -38,14 +38,14 @@ func (tx *MailTx) Lease(letters []Letter, lessee string, until time.Time) {
 		return
 	}
 	first, last := letters[0], letters[len(letters)-1]
-	tx.exec(`UPDATE inbox SET lessee = $5, leased_until = $6 WHERE agent = $1 AND topic = $2 AND dead = '' AND seq BETWEEN $3 AND $4`,
+	tx.post(`UPDATE inbox SET lessee = $5, leased_until = $6`+whereSpan,
 		first.Agent, first.Topic, first.Seq, last.Seq, lessee, until.UnixMilli())
-	tx.exec(`UPDATE inbox_lanes SET leased_at = $3 WHERE topic = $1 AND agent = $2`, first.Topic, first.Agent, tx.now.UnixMicro())
+	tx.post(`UPDATE inbox_lanes SET leased_at = $3 WHERE topic = $1 AND agent = $2`, first.Topic, first.Agent, tx.now.UnixMicro())
 }
 
 // EndLeases frees a reader's letters on a topic, unless [Within] hides them from ctx.
 func (tx *MailTx) EndLeases(ctx context.Context, topic, reader string) {
-	tx.exec(`
+	tx.post(`
 		UPDATE inbox SET lessee = '', leased_until = NULL WHERE topic = $1 AND dead = '' AND lessee = $2 AND agent IN (
 			SELECT agent FROM inbox_lanes AS queue WHERE topic = $1 AND $3 IN ('', `+tx.mail.ofAgent("tenant", "queue")+`))`,
 		topic, reader, within(ctx))

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"sync"
 	"time"
 )
@@ -44,18 +43,6 @@ const (
 			WHERE datname = current_database() AND usename = session_user AND process <> $1
 				AND (beats IS NOT NULL OR wait_event_type = 'Client'))`
 )
-
-// lock makes the writers of all processes take turns, as they do in SQLite, so
-// that a transaction means the same in both. Only different shards overlap.
-func (db *DB) lock(ctx context.Context, tx *sql.Tx) (err error) {
-	if db.shard != 0 {
-		_, err = tx.ExecContext(ctx, transactionSettings+`, pg_advisory_xact_lock_shared($2, $3), pg_advisory_xact_lock($2, $4)`,
-			db.process, lockSpace, writeLock, db.shard)
-	} else if db.Shared() {
-		_, err = tx.ExecContext(ctx, transactionSettings+`, pg_advisory_xact_lock($2, $3)`, db.process, lockSpace, writeLock)
-	}
-	return err
-}
 
 // watchLocks ends the transactions of stalled processes until stop is called. It
 // costs the server nothing for a transaction that is not held up.

@@ -5,20 +5,14 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
-	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/base/fair"
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 const (
-	// A transaction takes no further change once it has this many, or has
-	// stored this many bytes. That bounds the wait of the first.
-	groupChanges = 1024
-	groupBytes   = 4 << 20
 	// keepFates is how many fates, and how many unsent reports, are kept for
 	// each peer.
 	keepFates = 100_000
@@ -75,20 +69,15 @@ type Mail struct {
 	contention *contention
 	// writer names this run, so that a copied database cannot reuse a mark.
 	writer    string
-	process   string  // as in DB
-	shards    []*Mail // see For
+	process   string // as in DB
 	keepFates int64
 	// highest is at least any sequence number in use. A database that takes the
 	// place of a corrupt one counts on from it, so that work still in progress
 	// cannot mistake a new letter for an old one.
 	highest atomic.Int64
-	// lastGroup is how many changes the last transaction had. commitPending owns it.
-	lastGroup int
 
-	mu         sync.Mutex
-	pending    fair.Queue[*change]
-	committing bool
-	retired    sync.Cond // signalled when committing ends
+	*committer
+	byAgent []*committer // see committerOf
 }
 
 // A source lends its database for the length of a call.
@@ -103,7 +92,9 @@ func (g *Gateway) Mail(ctx context.Context) *Mail {
 	m := newMail(g.DB, g.path)
 	m.hasAgents = true
 	if m.process = g.process; g.Shared() {
-		m.divide(g.DB)
+		for range agentCommitters {
+			m.byAgent = append(m.byAgent, newCommitter())
+		}
 	}
 	m.disk.syncLog(ctx, g.DB)
 	return m
@@ -112,9 +103,8 @@ func (g *Gateway) Mail(ctx context.Context) *Mail {
 func newMail(s source, path string) *Mail {
 	m := &Mail{
 		source: s, health: new(health), writer: rand.Text(), keepFates: keepFates,
-		tallies: &tallies{byTenant: map[string]tally{}}, contention: new(contention),
+		tallies: &tallies{byTenant: map[string]tally{}}, contention: new(contention), committer: newCommitter(),
 	}
-	m.retired.L = &m.mu
 	if path != "" {
 		m.disk = &disk{path: path}
 	}
@@ -127,147 +117,8 @@ func (m *Mail) noteSeq(seq int64) {
 	}
 }
 
-// A change is one call of Update.
-type change struct {
-	tenant string
-	apply  func(*MailTx)
-	done   chan error
-}
-
-// Update runs apply in a transaction that is on disk when Update returns nil.
-// Apply may run again after a rollback, so it must reset what it collects. A
-// full disk gives an error with the Reason Quota. Ending ctx withdraws a change
-// that has not begun.
-func (m *Mail) Update(ctx context.Context, apply func(*MailTx)) error {
-	return m.UpdateAs(ctx, noTenant, apply)
-}
-
-// UpdateAs is like [Mail.Update] for a change on behalf of a tenant, or of the
-// agents that have none. Tenants take turns: see [MailTx.ShouldYield].
-func (m *Mail) UpdateAs(ctx context.Context, tenant string, apply func(*MailTx)) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	m.contention.noteChange(tenant)
-	c := &change{tenant, apply, make(chan error, 1)}
-	m.mu.Lock()
-	m.pending.Push(tenant, c)
-	if !m.committing {
-		m.committing = true
-		go m.commitPending()
-	}
-	m.mu.Unlock()
-
-	select {
-	case err := <-c.done:
-		return err
-	case <-ctx.Done():
-		if m.withdraw(c) {
-			return ctx.Err()
-		}
-		return <-c.done
-	}
-}
-
-func (m *Mail) withdraw(c *change) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.pending.Remove(c.tenant, c)
-}
-
-// next returns a waiting change of an eligible tenant, or nil.
-func (m *Mail) next(eligible func(tenant string) bool) *change {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	c, _ := m.pending.Pop(eligible)
-	return c
-}
-
-// retire reports whether no change is pending, and if so ends commitPending's turn.
-func (m *Mail) retire() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.committing = !m.pending.Empty(); !m.committing {
-		m.retired.Broadcast()
-	}
-	return !m.committing
-}
-
-// awaitCommits waits for commitPending, which outlives a change that was withdrawn.
-func (m *Mail) awaitCommits() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for m.committing {
-		m.retired.Wait()
-	}
-}
-
-// commitPending runs while changes wait, and there is never a second one.
-func (m *Mail) commitPending() {
-	growStack()
-	for !m.retire() {
-		var group []*change
-		var applying time.Duration
-		began := time.Now()
-		err := m.commit(func(tx *MailTx) {
-			tx.slice = m.contention.slice()
-			for tx.err == nil && len(group) < groupChanges && tx.stored < groupBytes {
-				c := m.next(tx.hasTime)
-				if c == nil && len(group) < m.lastGroup {
-					runtime.Gosched() // the last group's callers may be back, but not yet running
-					c = m.next(tx.hasTime)
-				}
-				if c == nil {
-					break
-				}
-				group = append(group, c)
-				tx.run(c)
-			}
-			applying = time.Since(tx.now)
-		})
-		m.contention.noteOverhead(time.Since(began) - applying)
-		m.lastGroup = len(group)
-		if err != nil && group == nil { // it could not begin, and no other would
-			for c := m.next(nil); c != nil; c = m.next(nil) {
-				c.done <- m.away(err)
-			}
-		}
-		for _, c := range group {
-			if err == nil || errors.Is(err, errUncertain) {
-				c.done <- m.away(err)
-			} else { // alone, it cannot fail through another's fault
-				c.done <- m.away(m.commit(c.apply))
-			}
-		}
-	}
-}
-
-// growStack gives a new goroutine, in one step, the stack that SQLite needs. To
-// double it again and again from deep inside took a tenth of a small commit's CPU.
-//
-//go:noinline
-func growStack() {
-	var frame [24 << 10]byte
-	runtime.KeepAlive(&frame)
-}
-
-func (m *Mail) commit(apply func(*MailTx)) error {
-	ctx := context.Background()
-	wrote := false
-	err := m.source.lend(ctx, func(db *DB) error {
-		err := db.Write(ctx, func(sqlTx *sql.Tx) error {
-			tx := newMailTx(m, sqlTx)
-			apply(tx)
-			err := tx.flush()
-			wrote = tx.wrote
-			return err
-		})
-		m.disk.tend(ctx, db, err)
-		return err
-	})
-	m.health.noteCommit(wrote, err)
-	return err
-}
+// shared reports whether the database is PostgreSQL.
+func (m *Mail) shared() bool { return m.process != "" }
 
 // query calls visit for every row of a query outside any transaction. It lets a
 // query that has begun finish: they are all short, and to interrupt one costs
@@ -291,13 +142,7 @@ func (m *Mail) query(ctx context.Context, visit func(scanner) error, query strin
 }
 
 func visitRows(rows *sql.Rows, visit func(scanner) error) error {
-	defer rows.Close()
-	for rows.Next() {
-		if err := visit(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return pipeline.VisitRows(rows, visit)
 }
 
 // into returns a function that scans a row into dest.
@@ -344,7 +189,7 @@ func (m *Mail) Setting(ctx context.Context, name string) (value string, err erro
 const upsertSetting = `INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
 
 // SetSetting stores a setting.
-func (tx *MailTx) SetSetting(name, value string) { tx.exec(upsertSetting, name, value) }
+func (tx *MailTx) SetSetting(name, value string) { tx.post(upsertSetting, name, value) }
 
 // SettingOr returns a setting, after storing initial if there was none.
 func (tx *MailTx) SettingOr(name, initial string) (value string) {

@@ -61,10 +61,11 @@ func (tx *MailTx) Account(id string) (Account, bool) {
 	if !tx.mail.hasAgents {
 		return Account{ID: id, Name: id}, true
 	}
-	a, known := tx.accounts[id]
-	if !known {
-		tx.query(scanAccount(id, &a), selectAccount, id)
+	a := tx.accounts[id]
+	if a == nil {
+		a = new(sql.Null[Account])
 		tx.accounts[id] = a
+		tx.query(scanAccount(id, a), selectAccount, id)
 	}
 	return a.V, a.Valid
 }

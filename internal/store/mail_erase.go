@@ -23,7 +23,7 @@ const (
 )
 
 // eraseMail deletes all of the named agent's messages, keys, marks and fates. Tx must
-// come from [Gateway.Write], which keeps out every shard, and must delete the
+// come from [Gateway.Write], which keeps out every other writer, and must delete the
 // agent afterwards. Call [Gateway.Scrub] after the commit.
 func eraseMail(ctx context.Context, tx *sql.Tx, agent string) error {
 	_, err := tx.ExecContext(ctx, `

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 // The directions of a message.
@@ -28,12 +29,16 @@ func (tx *MailTx) announceFate(l Letter, direction string, fate holdfast.Fate) {
 	}
 }
 
-// flushEvents takes turns with the other shards until the commit, as flushNotices does.
+// flushEvents takes turns with other agents' transactions until the commit, as
+// flushNotices does.
 func (tx *MailTx) flushEvents() {
-	if len(tx.events) > 0 && tx.mail.process != "" {
-		tx.exec(`SELECT pg_advisory_xact_lock($1, $2)`, lockSpace, noticeLock)
+	if len(tx.events) == 0 {
+		return
 	}
-	if tx.err == nil {
-		tx.err = announce(context.Background(), tx.tx, tx.events...) // the transaction has a context of its own
+	if tx.mail.shared() {
+		tx.submit(pipeline.Statement{Query: `SELECT pg_advisory_xact_lock($1, $2)`, Args: []any{lockSpace, noticeLock}})
+	}
+	if tx.wait(); tx.err == nil {
+		tx.err = announce(context.Background(), tx.conn, tx.events...)
 	}
 }

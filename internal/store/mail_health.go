@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// health is what recent writes have shown of a database. Its shards share it.
+// health is what recent writes have shown of a database.
 type health struct {
 	failure atomic.Pointer[error] // of the last commit that failed or wrote something
 	refused atomic.Int64          // the cost of the last letter, if the disk had no room for it

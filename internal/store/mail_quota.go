@@ -32,6 +32,12 @@ type TenantUse struct{ Outbox, Inbox, Replies, Limit int64 }
 // Bytes returns what they take in both directions, with their replies.
 func (u TenantUse) Bytes() int64 { return u.Outbox + u.Inbox + u.Replies }
 
+func (u *TenantUse) add(more TenantUse) {
+	u.Outbox += more.Outbox
+	u.Inbox += more.Inbox
+	u.Replies += more.Replies
+}
+
 // OutboxRoom returns what may be added for the tenant's agents. Each direction leaves
 // an eighth to the other, so that a handler can answer a full inbox and a full
 // outbox does not stop reports from the field.
@@ -59,7 +65,7 @@ func (t tally) current() bool {
 	return age < tallyFor && (age < time.Duration(t.agents)*tallyForEach || t.use.Limit-t.use.Bytes() > tallyRoom)
 }
 
-// tallies belong to a database, and its shards share them.
+// tallies are the last sums of a database's tenants.
 type tallies struct {
 	peerQuota atomic.Int64 // see [Mail.SetPeerQuota]
 
@@ -81,9 +87,7 @@ func (t *tallies) add(tenant string, added TenantUse) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if known, ok := t.byTenant[tenant]; ok {
-		known.use.Outbox += added.Outbox
-		known.use.Inbox += added.Inbox
-		known.use.Replies += added.Replies
+		known.use.add(added)
 		t.byTenant[tenant] = known
 	}
 }
@@ -150,27 +154,35 @@ func (m *Mail) RecentTenantUse(ctx context.Context, tenant string) (TenantUse, e
 }
 
 // tenantTx is a tenant's use as a transaction found it, and what that has added.
-type tenantTx struct{ found, added TenantUse }
+type tenantTx struct {
+	found, added TenantUse
+	asking       bool // for found
+}
 
 // TenantUse is like [Mail.RecentTenantUse], and includes what tx has stored since
 // the first call.
 func (tx *MailTx) TenantUse(tenant string) TenantUse {
 	t := tx.tenants[tenant]
 	if t == nil {
-		t = new(tenantTx)
+		t = &tenantTx{asking: true}
 		tx.tenants[tenant] = t
 		t.found, _ = tx.mail.tenantUse(tenant, false, func(visit func(scanner) error) error { // tx keeps the error
 			tx.query(visit, sumTenant, tenant)
 			return tx.err
 		})
+		t.asking = false
 	}
-	return TenantUse{t.found.Outbox + t.added.Outbox, t.found.Inbox + t.added.Inbox, t.found.Replies + t.added.Replies, t.found.Limit}
+	for t.asking { // for another of its agents
+		tx.wait()
+	}
+	use := t.found
+	use.add(t.added)
+	return use
 }
 
-// charge counts a new letter against its tenant, if tx has asked for that one's use.
-func (tx *MailTx) charge(agent string, outbox, inbox int64) {
-	if t := tx.tenants[tx.accounts[agent].V.Tenant]; t != nil {
-		t.added.Outbox += outbox
-		t.added.Inbox += inbox
+// charge counts bytes against an agent's tenant, if tx has asked for that one's use.
+func (tx *MailTx) charge(agent string, bytes TenantUse) {
+	if a := tx.accounts[agent]; a != nil && tx.tenants[a.V.Tenant] != nil {
+		tx.tenants[a.V.Tenant].added.add(bytes)
 	}
 }

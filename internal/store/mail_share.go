@@ -12,6 +12,10 @@ import (
 const (
 	minSlice = time.Millisecond
 	maxSlice = 20 * time.Millisecond
+	// A server does the work later, so there a slice is a number of changes, each of
+	// which adds about so many rows.
+	sliceChanges = 8
+	sliceRows    = 64
 	// contendedFor is how long slices apply after a second tenant has written.
 	contendedFor = 3 * time.Second
 
@@ -19,7 +23,7 @@ const (
 	noTenant = "*"
 )
 
-// contention is what a database has seen of its writers. Its shards share it.
+// contention is what a database has seen of its writers.
 type contention struct {
 	mu         sync.Mutex
 	lastTenant string
@@ -61,15 +65,30 @@ func (c *contention) slice() time.Duration {
 func (tx *MailTx) hasTime(tenant string) bool { return tx.slice == 0 || tx.used[tenant] < tx.slice }
 
 // run applies a change, and counts the time against its tenant.
-func (tx *MailTx) run(c *change) {
+func (tx *MailTx) run(c Change) {
 	began := time.Now()
 	if tx.sliceEnds = (time.Time{}); tx.slice > 0 {
-		tx.sliceEnds = began.Add(tx.slice - tx.used[c.tenant])
+		tx.sliceEnds = began.Add(tx.slice - tx.used[c.Tenant])
 	}
-	c.apply(tx)
-	tx.used[c.tenant] += time.Since(began)
+	c.Apply(tx)
+	tx.submitRows()
+	tx.used[c.Tenant] += time.Since(began)
 }
 
 // ShouldYield reports whether a change that can be divided should leave its rest to
 // another, because other tenants need the database too.
-func (tx *MailTx) ShouldYield() bool { return !tx.sliceEnds.IsZero() && time.Now().After(tx.sliceEnds) }
+func (tx *MailTx) ShouldYield() bool {
+	if tx.turn != nil {
+		return tx.slice > 0 && tx.turn.rows >= sliceRows
+	}
+	return !tx.sliceEnds.IsZero() && time.Now().After(tx.sliceEnds)
+}
+
+// Portion returns how many of n letters a change may work on at one go, before it asks
+// whether it should yield.
+func (tx *MailTx) Portion(n int) int {
+	if tx.slice > 0 {
+		return min(n, sliceRows)
+	}
+	return n
+}

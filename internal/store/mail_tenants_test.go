@@ -71,7 +71,7 @@ func TestAFloodOfChangesDelaysAnotherTenantByLittle(t *testing.T) {
 		defer mail.Close()
 		quiet := func() time.Duration {
 			began := time.Now()
-			ok(t, mail.UpdateAs(t.Context(), "globex", func(*MailTx) {}))
+			ok(t, mail.Commit(t.Context(), Change{Tenant: "globex", Apply: func(*MailTx) {}}))
 			return time.Since(began)
 		}
 		quiet()
@@ -80,12 +80,12 @@ func TestAFloodOfChangesDelaysAnotherTenantByLittle(t *testing.T) {
 		for range 200 {
 			flood.Go(func() {
 				for left := 100; left > 0; {
-					_ = mail.UpdateAs(t.Context(), "acme", func(tx *MailTx) { // it writes nothing that could fail
+					_ = mail.Commit(t.Context(), Change{Tenant: "acme", Apply: func(tx *MailTx) { // it writes nothing that could fail
 						for more := true; more; more = left > 0 && !tx.ShouldYield() {
 							time.Sleep(100 * time.Microsecond)
 							left--
 						}
-					})
+					}})
 				}
 			})
 		}

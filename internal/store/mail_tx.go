@@ -6,28 +6,34 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 // MailTx is a transaction on the message tables. Its methods return no errors:
 // after the first failure they do nothing, and [Mail.Update] reports it.
 type MailTx struct {
 	mail *Mail
-	tx   *sql.Tx
+	conn *sql.Conn
 	err  error
 	now  time.Time
 
-	wrote  bool            // some row has changed
-	stored int64           // the cost of the letters added
-	room   sql.Null[int64] // on the disk before them, once measured
+	queued    []pipeline.Statement // for the next round trip
+	rows      []newRows            // which come after those
+	gathering bool                 // see together
+	turn      *turn                // see interleave
+
+	changed int64           // how many rows
+	stored  int64           // the cost of the letters added
+	room    sql.Null[int64] // on the disk before them, once measured
 
 	// These rows are read once, and written back by flush.
 	peers  map[string]*peer
 	queues map[Queue]*queueUse
-	marks  map[markKey]*int64
+	marks  map[string]marks
 
 	sentUpTo map[Queue]int64 // see [MailTx.ExtendSent]
 
-	accounts map[string]sql.Null[Account]
+	accounts map[string]*sql.Null[Account]
 	tenants  map[string]*tenantTx
 	notices  map[queueNotice]struct{}
 	events   []holdfast.Event
@@ -53,32 +59,11 @@ type peerRow struct {
 // queueUse is a row of inbox_lanes.
 type queueUse struct{ messages, bytes int64 }
 
-func newMailTx(m *Mail, tx *sql.Tx) *MailTx {
+func newMailTx(m *Mail) *MailTx {
 	return &MailTx{
-		mail: m, tx: tx, now: time.Now(),
-		peers: map[string]*peer{}, queues: map[Queue]*queueUse{}, marks: map[markKey]*int64{},
-		accounts: map[string]sql.Null[Account]{}, tenants: map[string]*tenantTx{}, used: map[string]time.Duration{},
-	}
-}
-
-// exec returns how many rows the statement changed.
-func (tx *MailTx) exec(query string, args ...any) (changed int64) {
-	if tx.err == nil {
-		var result sql.Result
-		if result, tx.err = tx.tx.Exec(query, args...); tx.err == nil {
-			changed, tx.err = result.RowsAffected()
-			tx.wrote = tx.wrote || changed > 0
-		}
-	}
-	return changed
-}
-
-func (tx *MailTx) query(visit func(scanner) error, query string, args ...any) {
-	if tx.err == nil {
-		var rows *sql.Rows
-		if rows, tx.err = tx.tx.Query(query, args...); tx.err == nil {
-			tx.err = visitRows(rows, visit)
-		}
+		mail:  m,
+		peers: map[string]*peer{}, queues: map[Queue]*queueUse{}, marks: map[string]marks{},
+		accounts: map[string]*sql.Null[Account]{}, tenants: map[string]*tenantTx{}, used: map[string]time.Duration{},
 	}
 }
 
@@ -87,13 +72,18 @@ func (tx *MailTx) peer(agent string) *peer {
 	p := tx.peers[agent]
 	if p == nil {
 		p = &peer{peerRow: peerRow{lastSeq: tx.mail.highest.Load()}}
-		tx.peers[agent] = p
-		tx.query(into(&p.lastSeq, &p.lastFate, &p.lastReport, &p.outboxMessages, &p.outboxBytes, &p.inboxBytes, &p.keys, &p.marks, &p.prunedAt, &p.replyBytes), `
+		tx.peers[agent], p.found = p, p.peerRow
+		tx.query(p.scan, `
 			SELECT last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes, key_count, mark_count, pruned_at, reply_bytes
 			FROM mail_peers WHERE agent = $1`, agent)
-		p.found = p.peerRow
 	}
 	return p
+}
+
+func (p *peer) scan(row scanner) error {
+	err := row.Scan(&p.lastSeq, &p.lastFate, &p.lastReport, &p.outboxMessages, &p.outboxBytes, &p.inboxBytes, &p.keys, &p.marks, &p.prunedAt, &p.replyBytes)
+	p.found = p.peerRow
+	return err
 }
 
 func (p *peer) nextSeq() int64 {
@@ -111,15 +101,17 @@ func (tx *MailTx) queue(l Queue) *queueUse {
 	return use
 }
 
-func (tx *MailTx) flush() error {
-	tx.flushMarks()
+func (tx *MailTx) flush() {
+	for agent := range tx.marks {
+		tx.flushMarks(agent)
+	}
 	tx.flushSent()
 	for l, use := range tx.queues {
 		if use.messages == 0 {
-			tx.exec(`DELETE FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
+			tx.post(`DELETE FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
 			continue
 		}
-		tx.exec(`
+		tx.post(`
 			INSERT INTO inbox_lanes (topic, agent, messages, bytes) VALUES ($1, $2, $3, $4)
 			ON CONFLICT (topic, agent) DO UPDATE SET messages = excluded.messages, bytes = excluded.bytes`,
 			l.Topic, l.Agent, use.messages, use.bytes)
@@ -130,7 +122,6 @@ func (tx *MailTx) flush() error {
 	}
 	tx.flushEvents()
 	tx.flushNotices()
-	return tx.err
 }
 
 // flushPeers writes the peers' rows back, and forgets them.
@@ -141,7 +132,7 @@ func (tx *MailTx) flushPeers() {
 			continue
 		}
 		tx.trim(agent, p)
-		tx.exec(`
+		tx.post(`
 			INSERT INTO mail_peers (agent, last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes, key_count, mark_count, pruned_at, reply_bytes)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 			ON CONFLICT (agent) DO UPDATE SET last_seq = $2, last_fate = $3, last_report = $4,

@@ -5,20 +5,23 @@ import "time"
 // pruneGap keeps a peer that is at its limit from causing scan after scan.
 const pruneGap = time.Minute
 
-type markKey struct {
-	Queue
-	writer string
-}
+// marks are those of one agent that a transaction has read.
+type marks map[markKey]*int64
+
+type markKey struct{ topic, writer string }
 
 // Mark returns the highest Seq that was received from a writer, or 0.
 func (tx *MailTx) Mark(l Queue, writer string) int64 { return *tx.mark(l, writer) }
 
 func (tx *MailTx) mark(l Queue, writer string) *int64 {
-	key := markKey{l, writer}
-	seq := tx.marks[key]
+	if tx.marks[l.Agent] == nil {
+		tx.marks[l.Agent] = marks{}
+	}
+	key := markKey{l.Topic, writer}
+	seq := tx.marks[l.Agent][key]
 	if seq == nil {
 		seq = new(int64)
-		tx.marks[key] = seq
+		tx.marks[l.Agent][key] = seq
 		tx.query(into(seq), `SELECT seq FROM inbox_marks WHERE agent = $1 AND topic = $2 AND writer = $3`, l.Agent, l.Topic, writer)
 	}
 	return seq
@@ -42,16 +45,17 @@ func (tx *MailTx) advanceMark(l Letter) {
 	*seq = l.Seq
 }
 
-func (tx *MailTx) flushMarks() {
-	for key, seq := range tx.marks {
+// flushMarks writes an agent's marks back, and forgets them.
+func (tx *MailTx) flushMarks(agent string) {
+	for key, seq := range tx.marks[agent] {
 		if *seq > 0 {
-			tx.exec(`
+			tx.post(`
 				INSERT INTO inbox_marks (agent, topic, writer, seq, used_seq, used_at) VALUES ($1, $2, $3, $4, $5, $6)
 				ON CONFLICT (agent, topic, writer) DO UPDATE SET seq = $4, used_seq = $5, used_at = $6`,
-				key.Agent, key.Topic, key.writer, *seq, tx.peer(key.Agent).lastSeq, tx.now.UnixMilli())
+				agent, key.topic, key.writer, *seq, tx.peer(agent).lastSeq, tx.now.UnixMilli())
 		}
 	}
-	clear(tx.marks)
+	delete(tx.marks, agent)
 }
 
 // MarkLimits bound the marks of one peer.
@@ -76,8 +80,8 @@ func (tx *MailTx) RoomForMark(l Letter, limits MarkLimits) bool {
 		return false
 	}
 	p.prunedAt = tx.now.UnixMilli()
-	tx.flushMarks()
-	tx.exec(`
+	tx.flushMarks(l.Agent)
+	tx.post(`
 		DELETE FROM inbox_marks WHERE agent = $1 AND (topic, writer) IN (
 			SELECT topic, writer FROM (
 				SELECT topic, writer, used_at,

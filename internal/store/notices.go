@@ -76,6 +76,14 @@ func (g *Gateway) Tell(ctx context.Context, kind NoticeKind, payload string) err
 	}))
 }
 
+// tellUrgently has the other gateways, if there are any, read the audit log at once.
+func (g *Gateway) tellUrgently(ctx context.Context, tx *sql.Tx) (err error) {
+	if g.Shared() {
+		_, err = tx.ExecContext(ctx, `INSERT INTO notices (kind, payload) VALUES ($1, $2)`, string(RevokedNotice), "")
+	}
+	return err
+}
+
 type queueNotice struct {
 	kind NoticeKind
 	Queue
@@ -83,7 +91,7 @@ type queueNotice struct {
 
 // tell has the transaction end with a notice, if the database is shared.
 func (tx *MailTx) tell(kind NoticeKind, l Queue) {
-	if tx.mail.process == "" {
+	if !tx.mail.shared() {
 		return
 	}
 	if tx.notices == nil {
@@ -98,7 +106,7 @@ func (tx *MailTx) flushNotices() {
 		kinds, agents, topics = append(kinds, string(n.kind)), append(agents, n.Agent), append(topics, n.Topic)
 	}
 	if len(kinds) > 0 {
-		tx.exec(`
+		tx.post(`
 			WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock($4, $5))
 			INSERT INTO notices (kind, agent, topic) SELECT notice.* FROM turn, unnest($1::text[], $2::text[], $3::text[]) AS notice`,
 			kinds, agents, topics, lockSpace, noticeLock)

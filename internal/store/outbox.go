@@ -17,10 +17,8 @@ func (tx *MailTx) Enqueue(l Letter) {
 	p.outboxMessages++
 	p.outboxBytes += Cost(l.Size)
 	tx.noteStored(l)
-	tx.charge(l.Agent, Cost(l.Size), 0)
-	tx.exec(`
-		INSERT INTO outbox (agent, topic, seq, writer, id, size, expires_at, headers, body)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+	tx.charge(l.Agent, TenantUse{Outbox: Cost(l.Size)})
+	tx.insert(`INSERT INTO outbox (agent, topic, seq, writer, id, size, expires_at, headers, body)`,
 		l.Agent, l.Topic, p.nextSeq(), tx.mail.writer, l.ID, l.Size, nullMillis(l.Expires), encodeHeaders(l.Headers), l.Body)
 	if l.Key != "" {
 		tx.addKey(l)
@@ -35,18 +33,21 @@ func (tx *MailTx) Dequeue(l Queue, seq int64) int64 { return tx.remove(l, 0, seq
 // has reported already is newer, and stays.
 func (tx *MailTx) remove(l Queue, first, last int64, fate holdfast.Fate) (messages int64) {
 	const span = ` FROM outbox WHERE agent = $1 AND topic = $2 AND seq BETWEEN $3 AND $4`
-	p := tx.peer(l.Agent)
+	var p *peer
 	var size int64
-	tx.query(into(&messages, &size), `SELECT count(*), coalesce(sum(size), 0)`+span, l.Agent, l.Topic, first, last)
+	tx.together(func() {
+		p = tx.peer(l.Agent)
+		tx.query(into(&messages, &size), `SELECT count(*), coalesce(sum(size), 0)`+span, l.Agent, l.Topic, first, last)
+	})
 	p.outboxMessages -= messages
 	p.outboxBytes -= size + messages*letterOverhead
 	p.lastFate += messages
 	p.newFates = true
-	tx.exec(`
+	tx.post(`
 		INSERT INTO fates (id, agent, serial, fate, created_at)
 		SELECT id, agent, CAST($5 AS BIGINT), CAST($6 AS TEXT), CAST($7 AS BIGINT)`+span+` ON CONFLICT (id) DO NOTHING`,
 		l.Agent, l.Topic, first, last, p.lastFate, string(fate), tx.now.UnixMilli())
-	tx.exec(`DELETE`+span, l.Agent, l.Topic, first, last)
+	tx.post(`DELETE`+span, l.Agent, l.Topic, first, last)
 	tx.unmarkSent(l)
 	return messages
 }

@@ -77,7 +77,7 @@ func (g *Gateway) RemoveTenant(ctx context.Context, tenant string) (r Removal, e
 
 // erase returns how many tokens went with the agent.
 func (g *Gateway) erase(ctx context.Context, tx *sql.Tx, a Agent) (tokens int64, err error) {
-	if err := g.checkUpgraded(ctx, tx); err != nil { // it would keep the host's link
+	if err := checkUpgraded(ctx, tx, g.Shared()); err != nil { // it would keep the host's link
 		return 0, err
 	}
 	if tokens, err = affected(tx.ExecContext(ctx, `DELETE FROM tokens WHERE `+tokensOf, a.Name, names.Fold(a.Name))); err != nil {
@@ -95,14 +95,16 @@ func (g *Gateway) erase(ctx context.Context, tx *sql.Tx, a Agent) (tokens int64,
 			`DELETE FROM placements WHERE agent = $1`,
 			`DELETE FROM holds WHERE agent = ` + identityOfName,
 			// A notice is blanked and not deleted, since a reader takes a gap for a loss.
-			`WITH blanked AS (UPDATE notices SET kind = '', agent = '', topic = '' WHERE agent IN ($1, ` + identityOfName + `))
-			INSERT INTO notices (kind) VALUES ('` + string(RevokedNotice) + `')`,
+			`UPDATE notices SET kind = '', agent = '', topic = '' WHERE agent IN ($1, ` + identityOfName + `)`,
 		}
 	}
 	for _, statement := range append(statements, `DELETE FROM agents WHERE name = $1`) {
 		if _, err := tx.ExecContext(ctx, statement, a.Name); err != nil {
 			return 0, err
 		}
+	}
+	if err := g.tellUrgently(ctx, tx); err != nil {
+		return 0, err
 	}
 	detail := "tenant " + cmp.Or(a.Tenant, "(none)") + removedKey + cmp.Or(a.Key, "(none)")
 	return tokens, audit(ctx, tx, Event{Action: AgentRemoved, Subject: a.Name, Detail: detail, Enrolment: a.Enrolment})

@@ -35,7 +35,7 @@ func (tx *MailTx) SetResult(agent, id string, fate holdfast.Fate, r Result) {
 	var wanted bool
 	if tx.query(into(&wanted), `SELECT TRUE FROM fates`+open, id, agent, string(fate)); wanted {
 		r = tx.admitReply(agent, r)
-		tx.exec(`UPDATE fates SET error = $4, truncated = $5, reply = $6`+open, id, agent, string(fate), r.Error, r.Truncated, r.Reply)
+		tx.post(`UPDATE fates SET error = $4, truncated = $5, reply = $6`+open, id, agent, string(fate), r.Error, r.Truncated, r.Reply)
 	}
 }
 
@@ -83,9 +83,7 @@ func (tx *MailTx) dropOldestReply(agent string) bool {
 // countReplies adds to what a peer's replies take, in fates and in reports.
 func (tx *MailTx) countReplies(agent string, bytes int64) {
 	tx.peer(agent).replyBytes += bytes
-	if t := tx.tenants[tx.accounts[agent].V.Tenant]; t != nil {
-		t.added.Replies += bytes
-	}
+	tx.charge(agent, TenantUse{Replies: bytes})
 }
 
 // deleteOutcomes deletes some of a peer's rows from fates or reports. The peer is $1.
@@ -96,7 +94,7 @@ func (tx *MailTx) deleteOutcomes(from, agent string, args ...any) {
 		tx.query(into(&size), `SELECT coalesce(sum(length(reply)), 0) `+from+` AND reply IS NOT NULL`, args...)
 		tx.countReplies(agent, -size)
 	}
-	tx.exec(`DELETE `+from, args...)
+	tx.post(`DELETE `+from, args...)
 }
 
 // outcomesBetween has the messages that were sent from here with IDs from $1 to $2.

@@ -1,34 +1,16 @@
 package store
 
-import "hash/crc32"
+import (
+	"hash/crc32"
+	"slices"
 
-// A transaction on a server spends its time on round trips, so the mail of
-// different agents goes in several at once. All processes must agree on shards.
-const (
-	shards = 16
-	// shardWriters is how many of one process's connections they may take.
-	shardWriters = 6
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
-// For returns the means to change one agent's mail and nothing else. On a shared
-// database, that does not wait for changes to most other agents' mail.
-func (m *Mail) For(agent string) *Mail {
-	if m.shards == nil {
-		return m
-	}
-	return m.shards[crc32.ChecksumIEEE([]byte(agent))%shards]
-}
-
-func (m *Mail) divide(db *DB) {
-	writers := make(chan struct{}, shardWriters)
-	for i := range shards {
-		shard := &DB{DB: db.DB, writer: writers, crowd: db.crowd, process: db.process, shard: firstShardLock + i}
-		m.shards = append(m.shards, &Mail{
-			source: shard, health: m.health, writer: m.writer, process: m.process, keepFates: m.keepFates,
-			hasAgents: m.hasAgents, tallies: m.tallies, contention: m.contention,
-		})
-	}
-}
+// A transaction on a server spends its time on round trips, so a process has several
+// under way at once, each for a part of the agents. More would have fewer changes
+// each to share a commit.
+const agentCommitters = 4
 
 // Holdfast's advisory locks have lockSpace, "hold" in ASCII, as their first key.
 // The triggers know it and writeLock too.
@@ -38,6 +20,47 @@ const (
 	writeLock = 1
 	// noticeLock is held from adding notices until the commit, by those that only
 	// share writeLock.
-	noticeLock     = 2
+	noticeLock = 2
+	// A gateway of the first release locks an agent's mail by its shard, so a shard's
+	// lock is shared by whoever locks one of its agents.
 	firstShardLock = 100
+	shards         = 16
 )
+
+// lockOf returns the key of an agent's lock, on which all processes must agree. Its
+// remainder is the agent's shard.
+func lockOf(agent string) int64 { return lockSpace<<32 | int64(crc32.ChecksumIEEE([]byte(agent))) }
+
+// committerOf returns the committer of one agent's changes, or of those that may touch any.
+func (m *Mail) committerOf(agent string) *committer {
+	if agent == "" || m.byAgent == nil {
+		return m.committer
+	}
+	return m.byAgent[lockOf(agent)%agentCommitters]
+}
+
+// locks returns the statements that make the writers of all processes take turns, as
+// they do in SQLite, so that a transaction means the same in both. Only those overlap
+// that are confined to the mail of different agents.
+func (db *DB) locks(agents []string) []pipeline.Statement {
+	if !db.Shared() {
+		return nil
+	}
+	args := []any{db.process, lockSpace, writeLock}
+	if agents == nil {
+		return []pipeline.Statement{{Query: transactionSettings + `, pg_advisory_xact_lock($2, $3)`, Args: args}}
+	}
+	keys := make([]int64, len(agents))
+	for i, agent := range agents {
+		keys[i] = lockOf(agent)
+	}
+	slices.Sort(keys) // all take them in one order, so there is no deadlock
+	slices.SortStableFunc(keys, func(a, b int64) int { return int(a%shards - b%shards) })
+	return []pipeline.Statement{
+		{Query: transactionSettings + `, pg_advisory_xact_lock_shared($2, $3)`, Args: args},
+		{
+			Query: `SELECT pg_advisory_xact_lock_shared($1, $2 + (key % $3)::int), pg_advisory_xact_lock(key) FROM unnest($4::bigint[]) AS key`,
+			Args:  []any{lockSpace, firstShardLock, shards, slices.Compact(keys)},
+		},
+	}
+}

@@ -81,7 +81,7 @@ func (db *DB) commit(tx *sql.Tx) error {
 
 // away gives the failure of a server the Reason Busy, since it should pass.
 func (m *Mail) away(err error) error {
-	if err == nil || m.process == "" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if err == nil || !m.shared() || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return typed(err)
 	}
 	return &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: the gateway cannot use its database", Err: err}

@@ -11,7 +11,7 @@ import (
 )
 
 // keptStatements is more than the queries that a busy connection repeats.
-const keptStatements = 64
+const keptStatements = 128
 
 // openPool returns SQLite connections that keep their statements, as those of
 // PostgreSQL's driver do. To compile a query costs several times more than to
@@ -69,7 +69,7 @@ func (c *keepingConn) borrow(ctx context.Context, query string, args []driver.Na
 		}
 		stmt = fresh.(sqliteStmt)
 	}
-	if len(args) == 0 { // it may be a PRAGMA, some of which act as they are compiled
+	if len(args) == 0 && query != beginImmediate && query != commitTransaction { // it may be a PRAGMA, some of which act as they are compiled
 		return stmt, stmt.Close, nil
 	}
 	return stmt, func() error { return c.keep(query, stmt) }, nil

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 // ErrNotFound reports that no row has the given key.
@@ -39,8 +41,6 @@ type DB struct {
 	scratch string
 	// process names this process to others on PostgreSQL, and is empty for SQLite.
 	process string
-	// shard is the lock of the agents to whose mail this DB is confined, or 0.
-	shard int
 }
 
 // Write runs change in a transaction, which is on disk when Write returns nil
@@ -70,8 +70,10 @@ func (db *DB) transact(ctx context.Context, change func(*sql.Tx) error) error {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it fails after a commit, and otherwise the first error matters more
-	if err := db.lock(ctx, tx); err != nil {
-		return err
+	for _, lock := range db.locks(nil) {
+		if _, err := tx.ExecContext(ctx, lock.Query, lock.Args...); err != nil {
+			return err
+		}
 	}
 	db.disk.growLog(logSize)
 	if err := change(tx); err != nil {
@@ -117,7 +119,7 @@ func (g *Gateway) exec(ctx context.Context, statement string, args ...any) error
 }
 
 // scanner is a *sql.Row or a *sql.Rows.
-type scanner interface{ Scan(dest ...any) error }
+type scanner = pipeline.Row
 
 // eachRow calls visit for every row of query.
 func (db *DB) eachRow(ctx context.Context, query string, visit func(scanner) error, args ...any) error {

@@ -43,7 +43,10 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return err
 	}
 	conn, err := stdlib.GetConnector(config).Connect(ctx)
-	return conn, c.explainTLS(err)
+	if err != nil {
+		return nil, c.explainTLS(err)
+	}
+	return pipeliningConn{conn.(*stdlib.Conn)}, nil
 }
 
 // dial finds a server that has vanished while nothing was being asked.

@@ -19,7 +19,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/holdfast/holdfast/internal/base/fault"
 	"github.com/holdfast/holdfast/internal/base/sock"
@@ -114,7 +113,7 @@ func withConn(ctx context.Context, pool *sql.DB, use func(*pgx.Conn) error) erro
 	}
 	defer conn.Close()
 	return conn.Raw(func(raw any) error {
-		if conn, ok := raw.(*stdlib.Conn); ok {
+		if conn, ok := raw.(pipeliningConn); ok {
 			return use(conn.Conn())
 		}
 		return errors.New("the database is not PostgreSQL")

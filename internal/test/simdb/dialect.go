@@ -25,7 +25,7 @@ func (s *Server) interpret(wantRows bool, query string, args []driver.Value) tab
 		return table{}
 	case has("WITH suspects AS"): // a transaction here is never left open
 		return table{columns: []string{"mark"}}
-	case has("SELECT pg_advisory_xact_lock($1, $2)"): // transactions here take turns anyway
+	case has("SELECT pg_advisory_xact_lock($1, $2)"), has("SELECT pg_advisory_xact_lock_shared("): // transactions here take turns anyway
 		return table{}
 	case has("clock_timestamp()"):
 		query, args = `SELECT $1`, []driver.Value{time.Now().Add(time.Duration(s.skew.Load())).UnixMilli()}
@@ -35,9 +35,6 @@ func (s *Server) interpret(wantRows bool, query string, args []driver.Value) tab
 		return s.beat(args[0], args[1], args[2], args[3], args[4])
 	case has("INSERT INTO placements"):
 		return s.place(args[0], args[1].([]string), args[2].([]int64))
-	case has("WITH blanked AS"):
-		s.exec(`UPDATE notices SET kind = '', agent = '', topic = '' WHERE agent = $1`, args[0])
-		return s.notice("revoked", "", "", "")
 	case has("INSERT INTO notices (kind, payload)"):
 		return s.notice(args[0], "", "", args[1])
 	case has("INSERT INTO notices (kind, agent, topic)"):

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"strings"
 
 	"modernc.org/sqlite"
 )
@@ -75,6 +76,17 @@ func (c *conn) endTransaction() {
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	switch verb, _, _ := strings.Cut(query, " "); {
+	case verb == "BEGIN":
+		_, err := c.BeginTx(ctx, driver.TxOptions{})
+		return driver.ResultNoRows, err
+	case verb == "COMMIT":
+		return driver.ResultNoRows, c.Commit()
+	case verb == "ROLLBACK" && c.inTransaction:
+		return driver.ResultNoRows, c.Rollback()
+	case verb == "ROLLBACK":
+		return driver.ResultNoRows, nil
+	}
 	result, err := c.request(ctx, false, query, valuesOf(args))
 	return driver.RowsAffected(result.affected), err
 }
