@@ -158,8 +158,9 @@ func jetStreamHandlingRate(b *testing.B) figures {
 	for i := range agents {
 		agents[i] = connectJetStream(t, server)
 	}
-	return messageRate(b, loadSenders, func(body []byte) error {
-		_, err := agents[sent.Add(1)%loadAgents].Publish(ctx, "t", body)
+	return messageRate(b, loadSenders, func(sender int, body []byte) error {
+		sent.Add(1)
+		_, err := agents[sender%loadAgents].Publish(ctx, "t", body)
 		return err
 	}, func() bool { return handled.Load() >= sent.Load() })
 }

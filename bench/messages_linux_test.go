@@ -36,15 +36,15 @@ func BenchmarkMessageRate(b *testing.B) {
 }
 
 // messageRate runs the senders, and then waits until all is stored.
-func messageRate(b *testing.B, senders int, send func(body []byte) error, stored func() bool) figures {
+func messageRate(b *testing.B, senders int, send func(sender int, body []byte) error, stored func() bool) figures {
 	messagesEach := max(messagesInAll/senders/10, 300)
 	began := time.Now()
 	var all errgroup.Group
-	for range senders {
+	for sender := range senders {
 		all.Go(func() (err error) {
 			body := make([]byte, messageSize)
 			for i := 0; i < messagesEach && err == nil; i++ {
-				err = send(body)
+				err = send(sender, body)
 			}
 			return err
 		})
@@ -70,7 +70,7 @@ func holdfastMessageRate(b *testing.B, senders int) figures {
 	defer a.Close()
 	rig.Eventually(b, "the agent", func() bool { return a.Status().Connected })
 
-	return messageRate(b, senders, func(body []byte) error {
+	return messageRate(b, senders, func(_ int, body []byte) error {
 		_, err := a.Send(ctx, holdfast.Message{Topic: "t", Body: body})
 		return err
 	}, func() bool {
@@ -83,7 +83,7 @@ func jetStreamMessageRate(b *testing.B, senders int) figures {
 	t := &turn{TB: b}
 	defer t.end()
 	js := connectJetStream(t, startJetStream(t))
-	return messageRate(b, senders, func(body []byte) error {
+	return messageRate(b, senders, func(_ int, body []byte) error {
 		_, err := js.Publish(b.Context(), "t", body)
 		return err
 	}, func() bool { return true }) // Publish has waited for it

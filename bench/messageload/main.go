@@ -25,7 +25,7 @@ import (
 var (
 	agentsDir = flag.String("dir", "", "where the agents keep their state")
 	agents    = flag.Int("agents", 16, "how many agents share the gateways")
-	senders   = flag.Int("senders", 64, "how many goroutines send, each through the agents in turn")
+	senders   = flag.Int("senders", 64, "how many goroutines send, each through one of the agents")
 	messages  = flag.Int64("messages", 20_000, "how many messages they send in all")
 	size      = flag.Int("size", 256, "the bytes in a message")
 )
@@ -54,11 +54,11 @@ func main() {
 
 	began, busy := time.Now(), busyTime()
 	var sending sync.WaitGroup
-	for range *senders {
+	for i := range *senders {
 		sending.Go(func() {
 			body := make([]byte, *size)
-			for n := sent.Add(1); n <= *messages; n = sent.Add(1) {
-				_, err := fleet[int(n)%len(fleet)].Send(context.Background(), holdfast.Message{Topic: "t", Body: body})
+			for sent.Add(1) <= *messages {
+				_, err := fleet[i%len(fleet)].Send(context.Background(), holdfast.Message{Topic: "t", Body: body})
 				check(err)
 			}
 		})

@@ -28,10 +28,12 @@ func (b *Mailbox) watchExpiry(l store.Letter) {
 // sweep expires messages and forgets old records, until Close. Its cost does
 // not depend on the number of peers.
 func (b *Mailbox) sweep() {
-	for asked := time.Now(); b.ctx.Err() == nil; {
+	var asked time.Time
+	for miscounted := true; b.ctx.Err() == nil; {
 		if time.Since(asked) >= maxSweepGap {
 			asked = time.Now()
 			b.announceWithheld()
+			miscounted = b.shared() && b.mendCounts(miscounted)
 		}
 		b.pacer.tidy(time.Now())
 		gap := maxSweepGap
@@ -47,6 +49,18 @@ func (b *Mailbox) sweep() {
 		case <-b.ctx.Done():
 		}
 	}
+}
+
+// mendCounts counts the dead letters again if a gateway of an earlier release may have
+// changed them, and reports whether that can still be so.
+func (b *Mailbox) mendCounts(miscounted bool) bool {
+	var older bool
+	err := b.store.Update(b.ctx, func(tx *store.MailTx) {
+		if older = tx.CheckUpgraded() != nil; older || miscounted {
+			tx.RecountDead()
+		}
+	})
+	return older || err != nil // the sweep that follows logs a failing database
 }
 
 // sweepOnce returns when the next TTL ends, or the zero time.

@@ -79,6 +79,7 @@ func TestConformance(t *testing.T) {
 		"failure":   conformFailure,
 		"sequences": conformSequences,
 		"copy":      conformCopy,
+		"tallies":   conformTallies,
 	}
 	t.Run("sqlite", func(t *testing.T) {
 		for name, run := range cases {
@@ -93,6 +94,10 @@ func TestConformance(t *testing.T) {
 		t.Run("notices", func(t *testing.T) { noticesComeInCommitOrder(t, newPostgres(t, server)) })
 		t.Run("older members", func(t *testing.T) { anOlderGatewayHoldsUpWhatItWouldGetWrong(t, newPostgres(t, server)) })
 		t.Run("placements", func(t *testing.T) { theLaterLinkWins(t, newPostgres(t, server)) })
+		t.Run("round trips", func(t *testing.T) { agentsShareRoundTrips(t, newPostgres(t, server)) })
+		t.Run("refusal", func(t *testing.T) { aRefusedStatementSpoilsNoOtherChange(t, newPostgres(t, server)) })
+		t.Run("agents' locks", func(t *testing.T) { gatewaysWaitOnlyForTheSameAgent(t, newPostgres(t, server)) })
+		t.Run("flood", func(t *testing.T) { aFloodHasOneSliceOfATransaction(t, newPostgres(t, server)) })
 		t.Run("uncertain commit", func(t *testing.T) { uncertainCommitIsNotRepeated(t, newPostgres(t, server)) })
 	})
 }

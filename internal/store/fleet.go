@@ -64,14 +64,13 @@ func (m *Mail) Backlogs(ctx context.Context) (Backlogs, error) {
 		return err
 	}, `
 		WITH RECURSIVE `+agentsIn("outbox", "TRUE")+`, `+agentsIn("fates", "reply IS NOT NULL")+`, `+agentsIn("reports", "TRUE")+`,
-		holders (agent, received) AS (
-			SELECT agent, sum(messages) FROM (
-				SELECT agent, messages FROM inbox_lanes
-				UNION ALL SELECT agent, 0 FROM in_outbox UNION ALL SELECT agent, 0 FROM in_fates UNION ALL SELECT agent, 0 FROM in_reports
+		holders (agent, received, dead) AS (
+			SELECT agent, sum(messages), sum(dead_messages) FROM (
+				SELECT agent, messages, dead_messages FROM inbox_lanes
+				UNION ALL SELECT agent, 0, 0 FROM in_outbox UNION ALL SELECT agent, 0, 0 FROM in_fates UNION ALL SELECT agent, 0, 0 FROM in_reports
 			) AS parts GROUP BY agent
 		)
-		SELECT name, tenant, outbox_messages, received,
-			(SELECT count(*) FROM inbox WHERE agent = identity AND dead <> ''), outbox_bytes + inbox_bytes + reply_bytes
+		SELECT name, tenant, outbox_messages, received, dead, outbox_bytes + inbox_bytes + reply_bytes
 		FROM holders CROSS JOIN mail_peers CROSS JOIN agents WHERE mail_peers.agent = holders.agent AND identity = holders.agent
 		UNION ALL SELECT '', tenant, 0, 0, 0, size FROM broadcast_bodies`)
 	return b, err

@@ -36,7 +36,7 @@ func (m *Mail) InboxUse(ctx context.Context, l Queue) (InboxUse, error) {
 
 // InboxUse returns the present use of a queue.
 func (tx *MailTx) InboxUse(l Queue) InboxUse {
-	return InboxUse{Agent: tx.peer(l.Agent).inboxBytes, Queue: tx.queue(l).bytes, DiskRoom: tx.DiskRoom()}
+	return InboxUse{Agent: tx.peer(l.Agent).inboxBytes, Queue: tx.queue(l).all.bytes, DiskRoom: tx.DiskRoom()}
 }
 
 // InboxQueues returns the queues that hold letters: on one topic, or on all if
@@ -70,9 +70,7 @@ func (tx *MailTx) Receive(l Letter) {
 
 // count adds l to the tallies, or with a sign of -1 takes it away.
 func (tx *MailTx) count(l Letter, sign int64) {
-	use := tx.queue(l.Queue)
-	use.messages += sign
-	use.bytes += sign * Cost(l.Size)
+	tx.queue(l.Queue).all.add(l, sign)
 	tx.peer(l.Agent).inboxBytes += sign * Cost(l.Size)
 }
 
@@ -187,21 +185,24 @@ func (tx *MailTx) Keep(l Letter, fate holdfast.Fate) {
 		expires = sql.NullInt64{Valid: true}
 	}
 	if tx.exec(keep, append(args, nil, expires)...) > 0 { // it waits for an operator, however long
+		tx.queue(l.Queue).dead.add(l, 1)
 		tx.report(l, fate)
 	}
 }
 
 // Finish deletes l, if it is still there, and reports its fate unless that is empty.
 func (tx *MailTx) Finish(l Letter, fate holdfast.Fate) {
-	deleted := tx.exec(`DELETE FROM inbox`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq)
+	deleted, dead := tx.exec(`DELETE FROM inbox`+whereLetter, l.Agent, l.Topic, string(l.Dead), l.Seq), l.Dead != ""
 	if deleted == 0 && fate == holdfast.Handled { // its agent may have been revoked under its handler
-		deleted = tx.exec(`DELETE FROM inbox WHERE agent = $1 AND seq = $2 AND dead <> ''`, l.Agent, l.Seq)
+		deleted, dead = tx.exec(`DELETE FROM inbox WHERE agent = $1 AND seq = $2 AND dead <> ''`, l.Agent, l.Seq), true
 	}
 	if deleted == 0 {
 		return
 	}
 	tx.post(`DELETE FROM inbox_bodies WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq)
-	tx.count(l, -1)
+	if tx.count(l, -1); dead {
+		tx.queue(l.Queue).dead.add(l, -1)
+	}
 	if fate != "" {
 		tx.report(l, fate)
 	}
@@ -240,7 +241,7 @@ func (tx *MailTx) FinishHandled(letters []Letter) {
 }
 
 // IsEmpty reports whether a queue has no letter left, not even a dead one.
-func (tx *MailTx) IsEmpty(l Queue) bool { return tx.queue(l).messages == 0 }
+func (tx *MailTx) IsEmpty(l Queue) bool { return tx.queue(l).all.messages == 0 }
 
 // Revive puts a dead letter at the end of its queue, with no failures, to expire
 // at l.Expires.
@@ -249,6 +250,7 @@ func (tx *MailTx) Revive(l Letter) {
 	if tx.exec(`UPDATE inbox SET dead = '', seq = $5, failures = 0, expires_at = $6, dead_expires_at = NULL, lessee = '', leased_until = NULL`+whereLetter,
 		l.Agent, l.Topic, string(l.Dead), l.Seq, seq, nullMillis(l.Expires)) > 0 {
 		tx.post(`UPDATE inbox_bodies SET seq = $3 WHERE agent = $1 AND seq = $2`, l.Agent, l.Seq, seq)
+		tx.queue(l.Queue).dead.add(l, -1)
 		tx.report(l, holdfast.Delivered)
 		tx.tell(InboxNotice, l.Queue)
 	}

@@ -164,9 +164,7 @@ type Totals struct {
 func (m *Mail) Totals(ctx context.Context) (t Totals, err error) {
 	err = m.query(ctx, into(&t.Queued, &t.Waiting, &t.Dead), `SELECT
 		(SELECT coalesce(sum(outbox_messages), 0) FROM mail_peers),
-		(SELECT coalesce(sum(messages), 0) FROM inbox_lanes),
-		(SELECT count(*) FROM inbox WHERE dead <> '')`)
-	t.Waiting -= t.Dead
+		coalesce(sum(messages - dead_messages), 0), coalesce(sum(dead_messages), 0) FROM inbox_lanes`)
 	return t, err
 }
 
@@ -174,9 +172,7 @@ func (m *Mail) Totals(ctx context.Context) (t Totals, err error) {
 func (m *Mail) TotalsOf(ctx context.Context, agent string) (t Totals, err error) {
 	err = m.query(ctx, into(&t.Queued, &t.Waiting, &t.Dead), `SELECT
 		(SELECT coalesce(sum(outbox_messages), 0) FROM mail_peers WHERE agent = $1),
-		(SELECT coalesce(sum(messages), 0) FROM inbox_lanes WHERE agent = $1),
-		(SELECT count(*) FROM inbox WHERE agent = $1 AND dead <> '')`, agent)
-	t.Waiting -= t.Dead
+		coalesce(sum(messages - dead_messages), 0), coalesce(sum(dead_messages), 0) FROM inbox_lanes WHERE agent = $1`, agent)
 	return t, err
 }
 

@@ -64,6 +64,7 @@ func deadLetterMail(ctx context.Context, tx *sql.Tx, agent string) error {
 				'` + whyRevoked + `' FROM inbox` + unhandled,
 		`UPDATE mail_peers SET last_report = last_report + (SELECT count(*) FROM inbox` + unhandled + `)` + ofAgent,
 		`UPDATE inbox SET dead = ` + fate + `, error = '` + whyRevoked + `', running = 0, dead_expires_at = coalesce(expires_at, 0), expires_at = NULL` + unhandled,
+		`UPDATE inbox_lanes SET dead_messages = messages, dead_bytes = bytes` + ofAgent,
 	} {
 		if _, err := tx.ExecContext(ctx, statement, agent); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/store/pipeline"
@@ -153,7 +154,14 @@ func (tx *MailTx) submitRows() {
 	tx.rows = nil
 	for _, r := range tables {
 		for values := range portions(r.values, r.width) {
-			tx.post(r.insert+` VALUES `+tuples(0, len(values)/r.width, r.width), values...)
+			rows := len(values) / r.width
+			if tx.mail.shared() {
+				tx.post(r.insert+` VALUES `+tuples(0, rows, r.width), values...)
+				continue
+			}
+			// SQLite's driver would search for each numbered placeholder among all the others.
+			row := `(?` + strings.Repeat(`, ?`, r.width-1) + `)`
+			tx.post(r.insert+` VALUES `+row+strings.Repeat(`, `+row, rows-1), values...)
 		}
 	}
 }

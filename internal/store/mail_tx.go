@@ -57,7 +57,16 @@ type peerRow struct {
 }
 
 // queueUse is a row of inbox_lanes.
-type queueUse struct{ messages, bytes int64 }
+type queueUse struct{ all, dead count }
+
+// A count is of some letters, and their cost.
+type count struct{ messages, bytes int64 }
+
+// add counts l, or with a sign of -1 takes it away.
+func (c *count) add(l Letter, sign int64) {
+	c.messages += sign
+	c.bytes += sign * Cost(l.Size)
+}
 
 func newMailTx(m *Mail) *MailTx {
 	return &MailTx{
@@ -96,7 +105,8 @@ func (tx *MailTx) queue(l Queue) *queueUse {
 	if use == nil {
 		use = new(queueUse)
 		tx.queues[l] = use
-		tx.query(into(&use.messages, &use.bytes), `SELECT messages, bytes FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
+		tx.query(into(&use.all.messages, &use.all.bytes, &use.dead.messages, &use.dead.bytes),
+			`SELECT messages, bytes, dead_messages, dead_bytes FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
 	}
 	return use
 }
@@ -106,22 +116,28 @@ func (tx *MailTx) flush() {
 		tx.flushMarks(agent)
 	}
 	tx.flushSent()
-	for l, use := range tx.queues {
-		if use.messages == 0 {
-			tx.post(`DELETE FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
-			continue
-		}
-		tx.post(`
-			INSERT INTO inbox_lanes (topic, agent, messages, bytes) VALUES ($1, $2, $3, $4)
-			ON CONFLICT (topic, agent) DO UPDATE SET messages = excluded.messages, bytes = excluded.bytes`,
-			l.Topic, l.Agent, use.messages, use.bytes)
-	}
+	tx.flushQueues()
 	tx.flushPeers()
 	for tenant, t := range tx.tenants {
 		tx.mail.tallies.add(tenant, t.added)
 	}
 	tx.flushEvents()
 	tx.flushNotices()
+}
+
+// flushQueues writes the queues' rows back, and forgets them.
+func (tx *MailTx) flushQueues() {
+	for l, use := range tx.queues {
+		if use.all.messages == 0 {
+			tx.post(`DELETE FROM inbox_lanes WHERE topic = $1 AND agent = $2`, l.Topic, l.Agent)
+			continue
+		}
+		tx.post(`
+			INSERT INTO inbox_lanes (topic, agent, messages, bytes, dead_messages, dead_bytes) VALUES ($1, $2, $3, $4, $5, $6)
+			ON CONFLICT (topic, agent) DO UPDATE SET messages = $3, bytes = $4, dead_messages = $5, dead_bytes = $6`,
+			l.Topic, l.Agent, use.all.messages, use.all.bytes, use.dead.messages, use.dead.bytes)
+	}
+	clear(tx.queues)
 }
 
 // flushPeers writes the peers' rows back, and forgets them.

@@ -1,0 +1,1 @@
+-- same as agent/0006_dead_tallies.sql
