@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,9 @@ var (
 
 func main() {
 	flag.Parse()
+	// A goroutine keeps its processor for a while when it waits for the disk. Agents in
+	// processes of their own would not hold each other up in that way.
+	runtime.GOMAXPROCS(runtime.NumCPU() + *agents)
 	time.AfterFunc(2*time.Minute, func() { log.Fatal("the messages have not all been handled") })
 	var handled, sent atomic.Int64
 	done := make(chan struct{})

@@ -77,8 +77,8 @@ func (m *Mail) Commit(ctx context.Context, change Change) error {
 
 // A committer has the changes that wait for one series of transactions.
 type committer struct {
-	// lastGroup is how many changes the last transaction had. commitPending owns it.
-	lastGroup int
+	// expected is how many changes the last transaction had, less those that have come since.
+	expected atomic.Int64
 
 	mu         sync.Mutex
 	pending    fair.Queue[*pendingChange]
@@ -97,6 +97,7 @@ func (w *committer) add(c *pendingChange) (start bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pending.Push(c.Tenant, c)
+	w.expected.Add(-1)
 	start, w.committing = !w.committing, true
 	return start
 }
@@ -172,7 +173,7 @@ func (m *Mail) commitOnDisk(w *committer) (group []*pendingChange, err error) {
 		tx.slice = m.contention.slice()
 		for tx.err == nil && len(group) < groupChanges && tx.stored < groupBytes {
 			c := w.next(tx.hasTime)
-			if c == nil && len(group) < w.lastGroup {
+			if c == nil && w.expected.Load() > 0 {
 				runtime.Gosched() // the last group's callers may be back, but not yet running
 				c = w.next(tx.hasTime)
 			}
@@ -187,7 +188,7 @@ func (m *Mail) commitOnDisk(w *committer) (group []*pendingChange, err error) {
 		applying = time.Since(tx.now)
 	})
 	m.contention.noteOverhead(time.Since(began) - applying)
-	w.lastGroup = len(group)
+	w.expected.Store(int64(len(group)))
 	return group, err
 }
 
