@@ -272,8 +272,9 @@ func (d *dispatcher) judge(s *slot, from store.Account, l store.Letter, err erro
 // settle records verdicts as they come, as many to a sync as are ready. The channel has
 // a place for each. It reports whether the queue may have more to handle, which is false
 // too if the mailbox closed before they were all on disk.
-func (b *Mailbox) settle(from store.Account, l queue, verdicts <-chan verdict) (more bool) {
+func (b *Mailbox) settle(from store.Account, l queue, verdicts <-chan verdict) bool {
 	var batch []verdict
+	more := true
 	for left := cap(verdicts); ; {
 		if len(batch) == 0 {
 			select {
@@ -307,23 +308,23 @@ func (b *Mailbox) settle(from store.Account, l queue, verdicts <-chan verdict) (
 	}
 }
 
-// recordFirst records the first of some verdicts, or all those in a row that say handled.
-// It returns how many.
+// recordFirst records the first of some verdicts, with those after it that have the same
+// fate if it is a common one. It returns how many.
 func recordFirst(tx *store.MailTx, verdicts []verdict) int {
-	var handled []store.Letter
-	for _, v := range verdicts {
-		if v.fate != holdfast.Handled {
-			break
+	first, n := verdicts[0], 1
+	for n < len(verdicts) && verdicts[n].fate == first.fate && (first.fate == holdfast.Handled || first.fate == "") {
+		n++
+	}
+	if first.fate == holdfast.Handled {
+		letters := make([]store.Letter, n)
+		for i := range letters {
+			letters[i] = verdicts[i].letter
 		}
-		handled = append(handled, v.letter)
+		tx.FinishHandled(letters)
+	} else if tx.Holds(first.letter.Queue) { // once a queue has passed to another gateway, only success is still news
+		for _, v := range verdicts[:n] {
+			v.record(tx)
+		}
 	}
-	if len(handled) > 0 {
-		tx.FinishHandled(handled)
-		return len(handled)
-	}
-	// Once a queue has passed to another gateway, only success is still news.
-	if v := verdicts[0]; tx.Holds(v.letter.Queue) {
-		v.record(tx)
-	}
-	return 1
+	return n
 }

@@ -42,7 +42,7 @@ func (b *Mailbox) Resume(m holdfast.Message, finish holdfast.Handler, options ..
 		verdicts := make(chan verdict, 1)
 		verdicts <- v
 		close(verdicts)
-		b.settle(gateway, verdicts)
+		b.settle(gateway, s.queue, verdicts)
 		_ = sleep(b.ctx, rest) // the next process may try again at once
 	})
 }

@@ -13,9 +13,10 @@ const (
 	minSlice = time.Millisecond
 	maxSlice = 20 * time.Millisecond
 	// A server does the work later, so there a slice is a number of changes, each of
-	// which adds about so many rows.
+	// which adds about so many rows, or takes about so many round trips.
 	sliceChanges = 8
 	sliceRows    = 64
+	sliceTrips   = 4
 	// contendedFor is how long slices apply after a second tenant has written.
 	contendedFor = 3 * time.Second
 
@@ -79,7 +80,7 @@ func (tx *MailTx) run(c Change) {
 // another, because other tenants need the database too.
 func (tx *MailTx) ShouldYield() bool {
 	if tx.turn != nil {
-		return tx.slice > 0 && tx.turn.rows >= sliceRows
+		return tx.slice > 0 && (tx.turn.rows >= sliceRows || tx.turn.trips > sliceTrips)
 	}
 	return !tx.sliceEnds.IsZero() && time.Now().After(tx.sliceEnds)
 }

@@ -88,6 +88,7 @@ func (tx *MailTx) submit(s pipeline.Statement) {
 // wait returns when all statements so far have run.
 func (tx *MailTx) wait() {
 	if turn := tx.turn; turn != nil {
+		turn.trips++
 		turn.pause()
 		tx.turn = turn
 		return
@@ -201,6 +202,7 @@ func tuples(used, rows, width int) string {
 type turn struct {
 	pause func() // returns once the statements so far have run
 	rows  int    // how many it has added
+	trips int    // how often it has paused
 }
 
 // interleave applies each agent's changes in order. While one waits for a result, the
