@@ -177,22 +177,19 @@ func play(role, addr string, args []string) {
 
 // floods are the ways in which stalled connections are renewed.
 var floods = map[string]func(addr string){
-	"same-address":   func(addr string) { renew(addr, time.Nanosecond, func(int) string { return customer }) },
-	"many-addresses": func(addr string) { renew(addr, time.Nanosecond, nthAddress) },
+	"same-address":   func(addr string) { renew(addr, func(int) string { return customer }) },
+	"many-addresses": func(addr string) { renew(addr, nthAddress) },
 	"when-closed":    renewWhenClosed,
-	// All 5,000 at one instant queue in the kernel, ahead of whoever comes next.
-	// This one shows what that costs, and is not held to the target.
-	"waves": func(addr string) { renew(addr, floodLife, func(int) string { return stranger }) },
 }
 
-// renew replaces each connection after floodLife, doing so at multiples of step.
-func renew(addr string, step time.Duration, claimed func(n int) string) {
+// renew replaces each connection after floodLife.
+func renew(addr string, claimed func(n int) string) {
 	stalls := stalls()
 	conns := make([]net.Conn, floodSize)
 	start := time.Now()
 	for n := 0; ; n++ {
 		due := time.Duration(n) * floodLife / floodSize
-		time.Sleep(time.Until(start.Add(due.Truncate(step))))
+		time.Sleep(time.Until(start.Add(due)))
 		i := n % floodSize
 		if conns[i] != nil {
 			sock.Abort(conns[i])

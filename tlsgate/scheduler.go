@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -98,6 +99,9 @@ func (s *scheduler) acquire(ctx context.Context, e *entry) error {
 	s.ask(e)
 	select {
 	case <-e.granted:
+		// Let the accept loop and new arrivals run first. Otherwise a crowd waits in the
+		// kernel's queue and the runtime's, in order of arrival, and never in this one.
+		runtime.Gosched()
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
