@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/wire/proxyproto"
 )
 
@@ -147,6 +148,9 @@ func (f *epollFlow) handle(s side, events uint32) {
 func (f *epollFlow) greet() {
 	f.state = forwarding
 	f.connected()
+	for _, e := range f.ends {
+		sock.PreferBBROn(int(e.socket))
+	}
 	header := proxyproto.Header{Source: f.client, Destination: f.loop.edge.addr}
 	if header.Destination.Addr().IsUnspecified() {
 		header.Destination = f.ends[clientSide].socket.localAddr()

@@ -130,6 +130,8 @@ func (p *portableEngine) serve(ctx context.Context, client *net.TCPConn) {
 		return
 	}
 	_ = origin.SetLinger(0)
+	sock.PreferBBR(client)
+	sock.PreferBBR(origin)
 	f.up.src, f.up.dst, f.up.total = client, origin, &p.edge.count.fromClient
 	f.down.src, f.down.dst, f.down.total = origin, client, &p.edge.count.fromOrigin
 
