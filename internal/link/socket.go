@@ -44,6 +44,7 @@ func (s *socket) NetConn() net.Conn { return s.Conn }
 // between two records.
 func socketOf(conn net.Conn, onRead func()) (net.Conn, *socket) {
 	sock.LimitUnsent(conn, maxUnsent)
+	sock.PreferBBR(conn)
 	if s, ok := sock.Find[*socket](conn); ok {
 		s.onRead, s.records.from = onRead, s.Conn
 		return conn, s
