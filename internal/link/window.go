@@ -104,15 +104,16 @@ func (w *window) idle() bool {
 	return idle
 }
 
-// changeForSpeed doubles a window that turns over within two round trips, since
-// it is what limits the stream. One that takes ten times as long only holds memory.
+// changeForSpeed doubles a window that turns over within three round trips, since
+// it is what limits the stream: credit takes one, and a lost packet holds it up for
+// more than another. A window that takes seven times as long only holds memory.
 func (w *window) changeForSpeed(turn, rtt time.Duration) int {
-	switch fast := 2 * max(rtt, minTurn); {
+	switch fast := 3 * max(rtt, minTurn); {
 	case turn < fast:
 		change := max(w.size, w.resume-w.size)
 		w.resume = 0
 		return change
-	case turn > 10*fast:
+	case turn > 7*fast:
 		return -w.size / 4
 	}
 	return 0
