@@ -60,12 +60,13 @@ bench: bench-edge
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents|Fleet)$$' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec ./isolate -bench '^Benchmark(Path|HandshakeFlood)' $(BENCHFLAGS) -rounds 3
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window. The binaries are built in a namespace without a network.
 bench-edge:
 	go mod download
-	@.ci/install haproxy iproute2 libnginx-mod-stream nftables nginx
+	@.ci/install haproxy iproute2 libnginx-mod-stream nftables nginx openssh-client openssh-server stunnel4
 	$(BENCH) -exec './isolate taskset -c 0' -bench '^BenchmarkEdge' $(BENCHFLAGS)
 
 # STORMS seeds of the simulation, its sabotage, and SOAK of the real binaries.

@@ -18,11 +18,12 @@ func machine(tb testing.TB) string {
 	must(tb, err)
 	_, model, _ := strings.Cut(field(tb, "/proc/cpuinfo", "model name"), ": ")
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s cores (%s), %.0f GiB, %s, Linux %s, Go %s.\nPeers: HAProxy %s, nginx %s",
+	fmt.Fprintf(&text, "%s cores (%s), %.0f GiB, %s, Linux %s, Go %s.\nPeers: HAProxy %s, nginx %s, OpenSSH %s, stunnel %s",
 		rig.Command(tb, "nproc", "--all").Output(), model, memoryKiB/(1<<20),
 		strings.Trim(field(tb, "/etc/os-release", "PRETTY_NAME="), `"`),
 		versionFrom(tb, "uname", "-r"), strings.TrimPrefix(runtime.Version(), "go"),
-		versionFrom(tb, "haproxy", "-v"), versionFrom(tb, "nginx", "-v"))
+		versionFrom(tb, "haproxy", "-v"), versionFrom(tb, "nginx", "-v"),
+		versionFrom(tb, "ssh", "-V"), versionFrom(tb, "stunnel", "-version"))
 	for _, peer := range [][2]string{
 		{"grpc-go", "google.golang.org/grpc"}, {"yamux", "github.com/hashicorp/yamux"},
 		{"nats-server", "github.com/nats-io/nats-server/v2"}, {"nats.go", "github.com/nats-io/nats.go"},
