@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/record"
@@ -47,6 +48,10 @@ func (cs *carriers) attach(c *pendingConn, o offer, hello *wire.Hello, attach *w
 		peer: c.peer, generation: attach.Generation, software: wire.Text(hello.Software, 64), transportDetail: wire.Text(hello.TransportDetail, 512),
 		Move: Move{Time: time.Now(), Edge: netip.AddrPortFrom(edge.Addr().WithZone(""), edge.Port()), Reason: wire.ReasonFrom(hello.Reason)},
 	}
+	if c.peer.Transport == "" {
+		a.socket, _ = sock.Find[carrierSocket](c.conn)
+	}
+	cs.links.idle.release(held.agent.Name)
 	stay := &visit{
 		arrival: store.Sighting{Identity: held.agent.Identity, Move: a.Move, Run: hello.Run, Version: a.software, Resumed: o.resume},
 		held:    held, generation: attach.Generation, heard: carrier.Heard,
@@ -75,7 +80,10 @@ func (cs *carriers) attach(c *pendingConn, o offer, hello *wire.Hello, attach *w
 }
 
 // newLink begins the link that an offer promised.
-func (cs *carriers) newLink(held *heldLink) { cs.begin(held, link.New) }
+func (cs *carriers) newLink(held *heldLink) {
+	cs.begin(held, link.New)
+	cs.mailbox.Attach(held.agent.Account(), held.link)
+}
 
 func (cs *carriers) begin(held *heldLink, create func(link.Config) *link.Link) {
 	share, leave := cs.shares.join(held.agent.Tenant)
@@ -87,7 +95,6 @@ func (cs *carriers) begin(held *heldLink, create func(link.Config) *link.Link) {
 		Report:   cs.record.Link(held.agent.Name, held.agent.Tenant),
 	})
 	cs.cluster.Place(held.link.Context(), held.agent.Name, held.began)
-	cs.mailbox.Attach(held.agent.Account(), held.link)
 	cs.metrics.links.Inc()
 	cs.tasks.Add(1)
 	context.AfterFunc(held.link.Context(), func() {

@@ -147,6 +147,7 @@ func (d *dialer) identify(ctx context.Context, request *dialRequest, invited boo
 
 // pause waits for searchInterval, or until an agent that is expected arrives here.
 func (d *dialer) pause(ctx context.Context, request *dialRequest, expected bool) error {
+	d.links.idle.release(request.Agent)
 	var arrival <-chan struct{}
 	if expected {
 		if arrival = d.links.nextArrival(request.Agent); request.Identity != "" && d.links.onlineAs(request.Agent, request.Identity) != nil {

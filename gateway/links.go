@@ -37,6 +37,7 @@ type linkTable struct {
 	admission *pace.Admission
 	stopping  bool
 	restored  time.Time // when links were taken over in a reload, if any were
+	idle      idleSockets
 }
 
 // A presence is what is known of an agent since the gateway started.
@@ -48,6 +49,7 @@ type presence struct {
 	left     time.Time // when its last link ended, and why
 	reason   holdfast.Reason
 	arrives  chan struct{} // if somebody waits: closed at the next arrival
+	returned func()        // if set, is called when a link that a reload has kept is first resumed
 	hellos   pace.Allowance
 	copies   []uint64     // the runs that were refused as copies
 	changed  *store.Agent // as it was read after its labels or its tenant last changed, if they have
@@ -78,6 +80,7 @@ type arrival struct {
 	software        string
 	transportDetail string
 	generation      uint64
+	socket          carrierSocket // nil if it is relayed, or inside HTTPS
 }
 
 func newLinkTable(admissionRate int) *linkTable {
@@ -138,6 +141,10 @@ func (lt *linkTable) join(o offer, begin func(*heldLink)) (*heldLink, error) {
 	p := lt.presenceOf(o.agent.Name)
 	switch {
 	case p.held.holds(o.agent, o.id[:]):
+		if p.returned != nil {
+			p.returned()
+			p.returned = nil
+		}
 		return p.held, nil
 	case o.resume:
 		return nil, &holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: it ended before this carrier attached"}
@@ -157,7 +164,7 @@ func (lt *linkTable) join(o offer, begin func(*heldLink)) (*heldLink, error) {
 	if p.identity != o.agent.Identity {
 		p.identity, p.latest, p.moves = o.agent.Identity, arrival{}, nil
 	}
-	p.held, p.latest.generation = &heldLink{offer: o, began: time.Now()}, 0
+	p.held, p.latest.generation, p.returned = &heldLink{offer: o, began: time.Now()}, 0, nil
 	begin(p.held)
 	return p.held, nil
 }

@@ -163,7 +163,11 @@ func (o *observer) run() {
 		case <-ctx.Done():
 			return
 		case <-news:
-			time.Sleep(pace.Gather(o.flushed, gatherTime, maxGatherTime))
+			select {
+			case <-time.After(pace.Gather(o.flushed, gatherTime, maxGatherTime)):
+			case <-ctx.Done():
+				return
+			}
 			err = o.flush(ctx)
 		case <-tick.C:
 			o.judgeSilences()
@@ -182,9 +186,9 @@ func (o *observer) run() {
 }
 
 // close stores how the last carriers ended, once run has returned. If that fails, their
-// agents are taken for those of a gateway that was killed.
+// agents are taken for those of a gateway that was killed. A reload leaves this to the successor.
 func (o *observer) close() {
-	if len(o.unstored) == 0 {
+	if len(o.unstored) == 0 || o.process.Leaving() {
 		return
 	}
 	if err := o.cluster.Query(context.Background(), o.flush); err != nil {

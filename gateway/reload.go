@@ -32,6 +32,7 @@ type savedLink struct {
 	Peer     holdfast.Peer
 	Software string
 	Moves    []Move
+	socket   carrierSocket
 }
 
 // prepareReloads comes before the control socket opens, whose calls must be frozen first.
@@ -50,6 +51,7 @@ func (g *Gateway) prepareReloads() {
 	})
 	g.process.OnFreeze(func() {
 		for l, saved := range g.links.stop() {
+			keepIfIdle(g.process, saved.Agent.Name, l, saved.socket)
 			handover.SaveLink(g.process, linkKind, saved, l, nil)
 		}
 		handover.Put(g.process, idKey, g.cluster.ID())
@@ -67,7 +69,7 @@ func (lt *linkTable) stop() map[*link.Link]savedLink {
 		if h := p.held; h != nil {
 			links[h.link] = savedLink{
 				Agent: p.current(h.agent), ID: h.id, Serial: h.serial, Run: h.run, Began: h.began,
-				Peer: p.latest.peer, Software: p.latest.software, Moves: append([]Move(nil), p.moves...),
+				Peer: p.latest.peer, Software: p.latest.software, Moves: append([]Move(nil), p.moves...), socket: p.latest.socket,
 			}
 		}
 	}
@@ -77,11 +79,16 @@ func (lt *linkTable) stop() map[*link.Link]savedLink {
 // restoreLinks comes before any agent can arrive.
 func (cs *carriers) restoreLinks() {
 	for _, saved := range handover.Links[savedLink](cs.process, linkKind) {
-		cs.links.restore(saved.About, func(held *heldLink) { cs.begin(held, saved.Restore) })
+		cs.links.restore(saved.About, func(held *heldLink) (returned func()) {
+			cs.begin(held, saved.Restore)
+			// To look for a whole fleet's messages at once would hold up the start.
+			return func() { cs.mailbox.Attach(held.agent.Account(), held.link) }
+		})
 	}
+	cs.tasks.Go(cs.links.idle.adopt(cs.tasks.ctx, cs.process))
 }
 
-func (lt *linkTable) restore(saved savedLink, begin func(*heldLink)) {
+func (lt *linkTable) restore(saved savedLink, begin func(*heldLink) (returned func())) {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
 	p := lt.presenceOf(saved.Agent.Name)
@@ -92,7 +99,7 @@ func (lt *linkTable) restore(saved savedLink, begin func(*heldLink)) {
 	p.held = &heldLink{offer: offer{agent: saved.Agent, id: saved.ID, serial: saved.Serial, run: saved.Run}, began: saved.Began}
 	lt.linked++
 	lt.offers, lt.restored = max(lt.offers, saved.Serial), time.Now()
-	begin(p.held)
+	p.returned = begin(p.held)
 }
 
 // returning reports whether an agent has yet to come back after a reload, and still

@@ -8,6 +8,7 @@ import (
 
 func TestTheRecordsOfASavedSnapshotAreRead(t *testing.T) {
 	records.Check[savedLink](t, linkKind)
+	records.Check[savedSocket](t, idleKind)
 	records.Check[savedObserver](t, observerKey)
 	records.Check[string](t, idKey)
 	records.Check[int64](t, feedKey)
