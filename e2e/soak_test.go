@@ -26,6 +26,9 @@ import (
 
 var soak = flag.Duration("soak", 0, "how long to soak the real binaries; also turns on the sabotage test")
 
+// soakBatch is how many messages are sent at a time.
+const soakBatch = 20
+
 func needSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("it is slow; make soak runs it")
@@ -42,6 +45,18 @@ func TestTheStormCatchesSabotage(t *testing.T) {
 		"one handler at a time": {"internal/mailbox/consumer.go", "|| !tx.MayTake(", "|| false && !tx.MayTake("},
 		"relaying":              {"gateway/relay.go", `if owner != "" &&`, `if false && owner != "" &&`},
 		"one lease":             {"internal/cluster/heartbeat.go", "began.Add(trustTime)", "began.Add(10 * trustTime)"},
+
+		"a snapshot without unread bytes": {"internal/link/snapshot.go", "In: s.in.save(), ", ""},
+		// An agent leaves the snapshot that it has used to its successor, which prefers it.
+		"a snapshot used twice": {"internal/link/handover/links.go", "restored, streams := link.Restore(", `
+			if saved := &l.p.past.Links[l.index]; saved.Kind == "agent" && l.p.past.Values["used"] != nil {
+				saved.State = nil
+				json.Unmarshal(l.p.past.Values["used"], &saved.State)
+			} else if saved.Kind == "agent" {
+				used, _ := json.Marshal(saved.State)
+				l.p.next.Values = map[string][]byte{"used": used}
+			}
+			restored, streams := link.Restore(`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			storm := exec.CommandContext(t.Context(), "go", "test", "../agent", "-overlay", sabotage(t, c.file, c.right, c.wrong),
@@ -107,15 +122,7 @@ func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
 	agent.Dir = host.moveToDisk(agent.Dir)
 	agent.Daemon = host.start(tightLimit, "agent", "--dir", agent.Dir, "--forward", upEntrance+"=up", "--failback-interval", "5s", "--admin", agentAdmin)
 	agent.WaitConnected()
-	echoes := s.Listen(gatewayBackend)
-	go func() {
-		for conn, err := echoes.Accept(); err == nil; conn, err = echoes.Accept() {
-			go func() {
-				defer conn.Close()
-				_, _ = io.Copy(conn, conn)
-			}()
-		}
-	}()
+	go serveEchoes(s.Listen(gatewayBackend))
 	consumer := s.Holdfast("recv", "--dir", s.Dir, "soak", "--follow").Start()
 
 	ctx, stop := context.WithTimeout(t.Context(), *soak)
@@ -135,14 +142,13 @@ func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
 		})
 	}
 
-	const batch = 20
 	daemons := map[string]*rig.Daemon{adminAddr: gateway, agentAdmin: agent.Daemon, edgeAdmin: s.Edges[lasting]}
 	troubles := []func() (end func()){func() func() { return func() {} }, host.stallLogs, host.fillDisk, host.crowdAgent}
 	samples := map[string][]float64{}
 	var faults, kills, messages int
 	for ; ctx.Err() == nil; faults++ {
 		endTrouble := troubles[faults%len(troubles)]()
-		sent := s.Holdfast("send", "--dir", agent.Dir, "soak", "--lines").Input(strings.Repeat("tick\n", batch)).Run()
+		sent := s.Holdfast("send", "--dir", agent.Dir, "soak", "--lines").Input(strings.Repeat("tick\n", soakBatch)).Run()
 		if sent.Status != 0 && (!host.full || !strings.Contains(sent.Stderr, "the disk is full")) {
 			t.Fatalf("send: %+v", sent)
 		}
@@ -164,16 +170,8 @@ func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
 			if d == agent.Daemon {
 				goroutines = "holdfast_agent_goroutines"
 			}
-			fds, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Pid()))
-			statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", d.Pid()))
-			var size, resident float64
-			_, _ = fmt.Sscan(string(statm), &size, &resident)
-			for what, value := range map[string]float64{
-				"MiB": resident * float64(os.Getpagesize()) / (1 << 20), "descriptors": float64(len(fds)),
-				"goroutines": metricAt(t, s, admin, goroutines),
-			} {
-				samples[name+" "+what] = append(samples[name+" "+what], value)
-			}
+			sample(samples, name, d.Pid())
+			samples[name+" goroutines"] = append(samples[name+" goroutines"], metricAt(t, s, admin, goroutines))
 		}
 	}
 	if err := load.Wait(); err != nil {
@@ -182,6 +180,30 @@ func TestRealBinariesStayFlatUnderFaults(t *testing.T) {
 	rig.Eventually(t, "every message", func() bool { return strings.Count(consumer.Stdout(), "\n") == messages })
 
 	t.Logf("%d faults (%d kills), %d streams, %d MiB echoed, %d messages", faults, kills, streams.Load(), moved.Load()>>20, messages)
+	wantFlat(t, samples)
+}
+
+func serveEchoes(ln net.Listener) {
+	for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(conn, conn)
+		}()
+	}
+}
+
+// sample adds a process's memory and descriptors.
+func sample(samples map[string][]float64, name string, pid int) {
+	fds, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	var size, resident float64
+	_, _ = fmt.Sscan(string(statm), &size, &resident)
+	samples[name+" MiB"] = append(samples[name+" MiB"], resident*float64(os.Getpagesize())/(1<<20))
+	samples[name+" descriptors"] = append(samples[name+" descriptors"], float64(len(fds)))
+}
+
+// wantFlat compares the last third of each series with its middle third.
+func wantFlat(t *testing.T, samples map[string][]float64) {
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	for _, what := range slices.Sorted(maps.Keys(samples)) {
 		third := len(samples[what]) / 3
