@@ -57,6 +57,7 @@ test: packager
 bench: override BENCHFLAGS += -write
 bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|Access|MessageRate)' $(BENCHFLAGS)
+	$(BENCH) -exec ./isolate -bench '^BenchmarkReload' $(BENCHFLAGS)
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents|Fleet)$$' $(BENCHFLAGS) -rounds 3
