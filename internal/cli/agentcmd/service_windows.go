@@ -121,7 +121,7 @@ func makePrivate(ctx context.Context, dir string) error {
 func setPrivateACL(dir string) error {
 	account, _, _, err := windows.LookupSID("", serviceAccount)
 	if err != nil {
-		return err
+		return fmt.Errorf("find the account %s: %w", serviceAccount, err)
 	}
 	descriptor, err := windows.SecurityDescriptorFromString("O:BAD:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;" + account.String() + ")")
 	if err != nil {
