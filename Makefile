@@ -4,6 +4,7 @@ PACKAGES := chromium curl dnsmasq-base fish git haproxy iproute2 iptables knot l
 	python3-aiosmtpd python3-requests python3-socks rpm squid-openssl strace systemd tinyproxy-bin zsh
 # And those that only "make systems" needs.
 SYSTEMS_PACKAGES := debootstrap e2fsprogs qemu-system-x86
+SYSTEMS_PACKAGES += gcc-mingw-w64-x86-64-win32 qemu-user-static wine wine64 wine64-preloader
 
 LINT_VERSION := 2.12.2
 NFPM_VERSION := 2.48.0
