@@ -32,6 +32,7 @@ type carriers struct {
 	grace   time.Duration
 	shares  *shares
 	streams *link.Budget // shared by all links
+	idle    sock.Poller
 }
 
 func (cs *carriers) attach(c *pendingConn, o offer, hello *wire.Hello, attach *wire.Attach) error {
@@ -69,9 +70,10 @@ func (cs *carriers) attach(c *pendingConn, o offer, hello *wire.Hello, attach *w
 
 	watched := cs.monitor.Attach(c.peer, edge, a.Reason, carrier.Advise)
 	carrier.OnSightings(watched.Probed)
-	// A goroutine of its own leaves behind the stack that the database has grown.
-	cs.tasks.Go(func() {
-		why := carrier.Run()
+	clear(c.tls.PeerCertificates) // or the connection would keep them parsed, in 3 KiB each
+	cs.tasks.Add(1)
+	carrier.Start(&cs.idle, func(why error) {
+		defer cs.tasks.Done()
 		cs.observer.ended(stay, why)
 		watched.Detach()
 		cs.metrics.carriersEnded.WithLabelValues(knownReason(why)).Inc()

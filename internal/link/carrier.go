@@ -25,6 +25,7 @@ type Carrier struct {
 	notes  notes
 	// partial is what the read loop had of a frame when it ended.
 	partial []byte
+	parking
 
 	// The link's mutex guards the rest.
 	err      error // why it was retired
@@ -42,7 +43,7 @@ type Carrier struct {
 
 	acked      uint64 // the position that the peer was last told
 	ackBytes   int    // received since then
-	midFrame   bool   // bytes have arrived since the last whole frame
+	midFrame   bool   // bytes have arrived since the last whole frame; only the reader sets it
 	ackTimer   *time.Timer
 	ackPending bool
 
@@ -127,7 +128,7 @@ func (l *Link) newCarrier(p Path) *Carrier {
 	if p.Polled {
 		c.pulse.tempo = polledTempo
 	}
-	c.conn, c.socket = socketOf(p.Conn, c.hear)
+	c.conn, c.socket = socketOf(p.Conn, c)
 	_ = c.conn.SetDeadline(time.Time{}) // a closed conn fails the read loop
 	return c
 }
@@ -161,9 +162,10 @@ func (c *Carrier) confirm() {
 
 // Run reads from the carrier until it fails or is no longer needed, closes it,
 // and returns why. The error always has a Reason.
-func (c *Carrier) Run() error {
-	err := c.readLoop()
+func (c *Carrier) Run() error { return c.finish(c.readLoop()) }
 
+// finish closes a carrier whose read loop has failed with err.
+func (c *Carrier) finish(err error) error {
 	l := c.link
 	l.mu.Lock()
 	if c.halted = c.halting && errors.Is(err, os.ErrDeadlineExceeded); c.halted {
@@ -212,6 +214,7 @@ func (c *Carrier) retire(why error, wait time.Duration) {
 	c.err = why
 	c.link.carrier = nil
 	_ = c.conn.SetDeadline(time.Now().Add(wait)) // a closed conn needs no waking
+	c.unpark()
 	for _, t := range []*time.Timer{c.ackTimer, c.watchTimer} {
 		if t != nil {
 			t.Stop()

@@ -4,7 +4,8 @@
 // A link is handed carriers and never dials. One mutex guards a link with all
 // of its streams and carriers. Each carrier has a read loop, which runs in
 // [Carrier.Run], and a write loop, which exists only while there is something
-// to write. The read loop waits for no application while memory lasts.
+// to write. The read loop waits for no application while memory lasts. After
+// [Carrier.Start], an idle carrier has neither loop.
 package link
 
 import (

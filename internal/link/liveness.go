@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -65,6 +66,12 @@ func (c *Carrier) ping() {
 	}
 }
 
+// onPing leaves it to its caller to have the pong written.
+func (c *Carrier) onPing(payload []byte) {
+	c.link.rtt = time.Duration(binary.BigEndian.Uint32(payload)) * time.Microsecond
+	c.sendPong = true
+}
+
 func (c *Carrier) onPong() {
 	if c.pingAt.IsZero() {
 		return
@@ -80,16 +87,32 @@ func (c *Carrier) onPong() {
 	l.drained.Broadcast()
 }
 
+// listen comes before each read beneath TLS. If that is for the rest of a frame, which
+// may be slow to come, the part that has arrived is acknowledged soon.
+func (c *Carrier) listen() {
+	if !c.midFrame {
+		return
+	}
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	if c.err == nil {
+		c.ackSoon()
+	}
+}
+
 // hear notes bytes that arrived beneath TLS.
 func (c *Carrier) hear() {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
+	c.hearLocked()
+}
+
+func (c *Carrier) hearLocked() {
 	if c.err != nil {
 		return
 	}
 	c.pulse.hear(time.Now())
 	c.midFrame = true
-	c.ackSoon()
 	if c.overdue {
 		c.overdue = false
 		c.link.changed()
@@ -135,9 +158,14 @@ func (c *Carrier) watch() {
 	}
 }
 
+// watchAfresh moves the liveness timer back too.
+func (c *Carrier) watchAfresh() {
+	c.watchAt = time.Time{}
+	c.watch()
+}
+
 func (c *Carrier) onWatchTimer() {
 	now := time.Now()
-	c.watchAt = time.Time{}
 	switch {
 	case now.Sub(c.pulse.heard) >= c.pulse.maxSilence:
 		c.fail(&holdfast.Error{Reason: holdfast.Silent, Detail: "nothing arrived for " + c.pulse.maxSilence.String()})
@@ -148,5 +176,5 @@ func (c *Carrier) onWatchTimer() {
 	default:
 		c.ping()
 	}
-	c.watch()
+	c.watchAfresh()
 }

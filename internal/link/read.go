@@ -9,11 +9,12 @@ import (
 	"github.com/holdfast/holdfast/internal/wire"
 )
 
-// readLoop returns when the carrier fails or is retired. A frame has no effect
-// until all of it has arrived, so a carrier may be cut at any byte.
+// readLoop returns an error when the carrier fails or is retired. It returns nil when
+// the carrier is parked. A frame has no effect until all of it has arrived, so a
+// carrier may be cut at any byte.
 func (c *Carrier) readLoop() error {
 	for {
-		if n, err := io.ReadFull(c.conn, c.header[:]); err != nil {
+		if n, err := c.readFull(c.header[:]); err != nil {
 			c.partial = c.header[:n]
 			return err
 		}
@@ -23,7 +24,7 @@ func (c *Carrier) readLoop() error {
 		}
 		f := newFrame(h.Length)
 		f.b = f.b[:h.Length]
-		if n, err := io.ReadFull(c.conn, f.b); err != nil {
+		if n, err := c.readFull(f.b); err != nil {
 			c.partial = append(c.header[:], f.b[:n]...)
 			return err
 		}
@@ -31,6 +32,9 @@ func (c *Carrier) readLoop() error {
 		opened, rest, err := c.receive(h.Type, f)
 		if err != nil {
 			return err
+		}
+		if h.Type == wire.TypePing && c.park() {
+			return nil
 		}
 		if opened != nil {
 			c.link.cfg.Incoming(opened)
@@ -42,6 +46,13 @@ func (c *Carrier) readLoop() error {
 			yield()
 		}
 	}
+}
+
+func (c *Carrier) readFull(p []byte) (int, error) {
+	peeked := copy(p, c.peeked)
+	c.peeked = c.peeked[peeked:]
+	n, err := io.ReadFull(c.conn, p[peeked:])
+	return peeked + n, err
 }
 
 // receive acts on one frame. For an OPEN it returns the new stream, unless that
@@ -103,9 +114,7 @@ func (c *Carrier) onCarrierFrame(t wire.Type, payload []byte) error {
 		}
 		l.drained.Broadcast()
 	case wire.TypePing:
-		l.rtt = time.Duration(binary.BigEndian.Uint32(payload)) * time.Microsecond
-		c.sendPong = true
-		c.wake()
+		c.onPing(payload)
 	case wire.TypePong:
 		c.onPong()
 	case wire.TypeAttach:

@@ -14,8 +14,9 @@ import (
 type socket struct {
 	net.Conn
 	// These are set before the read loop starts, and belong to it.
-	onRead  func()
+	carrier *Carrier // nil unless there is one to report to
 	records recordReader
+	watch   *sock.Watch // see bypass
 
 	mu   sync.Mutex // keeps writes in order
 	held *[]byte    // non-nil between cork and flush
@@ -42,14 +43,14 @@ func (s *socket) NetConn() net.Conn { return s.Conn }
 // socketOf finds the socket beneath conn, which is wrapped now if it has none,
 // and tunes it for a carrier. The peer is waiting for an answer, so TLS is
 // between two records.
-func socketOf(conn net.Conn, onRead func()) (net.Conn, *socket) {
+func socketOf(conn net.Conn, c *Carrier) (net.Conn, *socket) {
 	sock.LimitUnsent(conn, maxUnsent)
 	sock.PreferBBR(conn)
 	if s, ok := sock.Find[*socket](conn); ok {
-		s.onRead, s.records.from = onRead, s.Conn
+		s.carrier, s.records.from = c, s.Conn
 		return conn, s
 	}
-	s := &socket{Conn: conn, onRead: onRead}
+	s := &socket{Conn: conn, carrier: c}
 	return s, s
 }
 
@@ -71,22 +72,45 @@ func ReadAhead(conn net.Conn) {
 	}
 }
 
-func (s *socket) Read(p []byte) (n int, err error) {
-	if s.records.from != nil {
-		n, err = s.records.Read(p)
-	} else {
-		n, err = s.Conn.Read(p)
+// bypass has s read and write through w, or with nil through its connection again.
+// Meanwhile the caller holds the link's mutex, and nobody else uses s.
+func (s *socket) bypass(w *sock.Watch) {
+	if s.watch, s.records.from = w, s.Conn; w != nil {
+		s.records.from = w
 	}
-	if n > 0 && s.onRead != nil {
-		s.onRead()
+}
+
+func (s *socket) Read(p []byte) (n int, err error) {
+	switch {
+	case s.carrier == nil:
+		return s.read(p)
+	case s.watch != nil:
+		if n, err = s.read(p); n > 0 {
+			s.carrier.hearLocked()
+		}
+	default:
+		s.carrier.listen()
+		if n, err = s.read(p); n > 0 {
+			s.carrier.hear()
+		}
 	}
 	return n, err
+}
+
+func (s *socket) read(p []byte) (int, error) {
+	if s.records.from != nil {
+		return s.records.Read(p)
+	}
+	return s.Conn.Read(p)
 }
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held == nil {
+	switch {
+	case s.watch != nil:
+		return s.watch.Write(p)
+	case s.held == nil:
 		return s.Conn.Write(p)
 	}
 	*s.held = append(*s.held, p...)
