@@ -92,6 +92,17 @@ func BenchmarkGatewayMemory(b *testing.B) {
 	compare(b, all[0], all[1:]...)
 }
 
+// BenchmarkGatewayMemoryOnPostgreSQL is the same for a gateway of a cluster.
+func BenchmarkGatewayMemoryOnPostgreSQL(b *testing.B) {
+	dir, fleet := enrolFleet(b)
+	postgres, ours, bare := rig.StartPostgres(b), idlers[0], idlers[1]
+	compare(b, contender{ours.name, func() figures {
+		moved := copyOf(b, dir)
+		rig.Holdfast(b, "db", "move", "--dir", moved, "--db", postgres.NewDatabase()).Output()
+		return fleetMemory(b, ours, moved, fleet)
+	}}, contender{bare.name, func() figures { return fleetMemory(b, bare, dir, fleet) }})
+}
+
 func fleetMemory(b *testing.B, s idler, dir string, fleet []*tls.Config) figures {
 	t := &turn{TB: b}
 	defer t.end()
