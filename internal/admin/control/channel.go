@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/errno"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/handover"
 )
@@ -52,7 +53,7 @@ func OpenChannel(conn net.Conn, redial Redial) *Client {
 func (c *Client) reconnect(redial Redial, lost error) error {
 	for failures := 0; failures < maxRedials && c.Context().Err() == nil; failures++ {
 		conn, err := redial(c.Context())
-		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		if errno.Timeout(err) {
 			break
 		} else if err != nil {
 			continue
