@@ -21,7 +21,11 @@ func (c *Carrier) promiseSuccessor() {
 	why := &holdfast.Error{Reason: holdfast.Moved, Detail: "the daemon is being reloaded"}
 	c.farewell = carrierFrame(wire.TypeGoAway, wire.Marshal(wire.FailureOf(why)))
 	c.wake()
-	c.retire(ErrHandedOver, linger)
+	wait := linger
+	if len(c.link.streams) > 0 {
+		wait = maxStall // a peer that meets our reset first ends them
+	}
+	c.retire(ErrHandedOver, wait)
 }
 
 // Attached reports whether both sides have committed to the carrier, also after it has ended.
