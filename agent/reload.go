@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/base/option"
 	"github.com/holdfast/holdfast/internal/link"
@@ -32,16 +33,31 @@ type savedLink struct {
 
 // prepareReloads comes before the control socket opens, whose calls must be frozen first.
 func (a *Agent) prepareReloads(keeperDone <-chan struct{}) {
-	a.process.BeforeReload(func(context.Context) error {
+	a.process.BeforeReload(func(ctx context.Context) error {
 		if stored, _ := readPause(a.pauses.dir); stored.String() != a.pauses.inForce().String() {
 			return errors.New("what is paused has not been stored, and a reload would lift it; pause it again")
 		}
+		a.giveNotice(ctx)
 		return nil
 	})
 	a.process.OnFreeze(func() {
 		a.cancel(link.ErrHandedOver)
 		<-keeperDone
 	})
+}
+
+// noticeTimeout is a round trip on a poor path. The agent serves meanwhile.
+const noticeTimeout = 2 * time.Second
+
+// giveNotice has the gateway's new streams wait for the successor, even for a slow one.
+func (a *Agent) giveNotice(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
+	defer cancel()
+	if v, _ := a.look(); v.carried {
+		if s, err := v.link.Open(ctx, handover.NoticeService); err == nil {
+			s.Close()
+		}
+	}
 }
 
 func (k *keeper) saveLink() {

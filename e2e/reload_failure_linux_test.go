@@ -163,3 +163,12 @@ func TestASlowSuccessorTakesNoAgentForOffline(t *testing.T) {
 		t.Errorf("the events are\n%s", events)
 	}
 }
+
+func TestANewStreamWaitsForAnAgentsSlowSuccessor(t *testing.T) {
+	t.Parallel()
+	b := startReloadBed(t, gatewaySettings, agentSettings)
+	b.agent.upgrade(meddling(t, ":", "echo between two >&2; sleep 4")) // longer than a Dial waits otherwise
+	b.agent.Signal(syscall.SIGHUP)
+	b.agent.WaitLog("between two")
+	b.pair(downEntrance, agentBackend)
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/link"
+	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/link/service"
 	"github.com/holdfast/holdfast/internal/mailbox"
 	"github.com/holdfast/holdfast/internal/wire/proxyproto"
@@ -48,6 +49,11 @@ func newInbound(e env, cfg Config, links *linkTable, box *mailbox.Mailbox, share
 func (in *inbound) route(held *heldLink, s *link.Stream) {
 	if s.Service() == mailbox.Service {
 		in.mailbox.ServeStream(held.agent.Account(), s)
+		return
+	}
+	if s.Service() == handover.NoticeService {
+		in.links.noteReload(held)
+		s.Close()
 		return
 	}
 	agent, view := held.agent, service.View{}

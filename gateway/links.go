@@ -50,6 +50,7 @@ type presence struct {
 	reason   holdfast.Reason
 	arrives  chan struct{} // if somebody waits: closed at the next arrival
 	returned func()        // if set, is called when a link that a reload has kept is first resumed
+	reloads  time.Time     // when it last gave notice of a reload
 	hellos   pace.Allowance
 	copies   []uint64     // the runs that were refused as copies
 	changed  *store.Agent // as it was read after its labels or its tenant last changed, if they have

@@ -84,6 +84,7 @@ func (o *observer) arrived(v *visit) {
 		}
 	}
 	o.carried[identity] = v
+	o.excuse(identity)
 	delete(o.missing, identity)
 	o.note(v.arrival)
 }

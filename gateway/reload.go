@@ -102,13 +102,25 @@ func (lt *linkTable) restore(saved savedLink, begin func(*heldLink) (returned fu
 	p.returned = begin(p.held)
 }
 
-// returning reports whether an agent has yet to come back after a reload, and still
-// counts as online.
+func (lt *linkTable) noteReload(held *heldLink) {
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	if p := lt.agents[held.agent.Name]; p != nil && p.held == held {
+		p.reloads = time.Now()
+	}
+}
+
+// returning reports whether an agent has yet to come back after a reload, its own or this
+// gateway's, and still counts as online.
 func (lt *linkTable) returning(name string) bool {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
 	p := lt.agents[name]
-	return p != nil && p.held != nil && p.latest.generation == 0 && time.Since(lt.restored) < store.OfflineAfter
+	if p == nil || p.held == nil {
+		return false
+	}
+	return p.latest.generation == 0 && time.Since(lt.restored) < store.OfflineAfter ||
+		time.Since(p.reloads) < store.OfflineAfter && !p.held.link.State().Attached
 }
 
 func (lt *linkTable) heldBy(name string) *heldLink {
@@ -141,6 +153,16 @@ func (o *observer) restore() {
 		o.id, o.sightings, o.restored = saved.ID, saved.Sightings, time.Now()
 		maps.Copy(o.missing, saved.Missing)
 		maps.Copy(o.unstored, saved.Unstored)
+	}
+}
+
+// excuse keeps the time that a reload took from being stored as an absence of an agent that
+// has now arrived. The mutex is held.
+func (o *observer) excuse(identity string) {
+	end, missing := o.missing[identity]
+	if missing && end.Kind == store.Lost && time.Since(end.Time) >= store.OfflineAfter && time.Since(o.restored) < store.OfflineAfter {
+		end.Time = o.restored
+		o.note(end)
 	}
 }
 

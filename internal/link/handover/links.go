@@ -10,6 +10,10 @@ import (
 	"github.com/holdfast/holdfast/internal/link"
 )
 
+// NoticeService is the reserved stream that an agent opens to say that it is about to be
+// reloaded. Its gateway takes note, and refuses it.
+const NoticeService = ".reload"
+
 // SaveLink freezes l for the successor, unless it has ended. About must encode as JSON.
 // Conn is nil, or else the connection of a local link.
 func SaveLink[T any](p *Process, kind string, about T, l *link.Link, conn syscall.Conn) {
