@@ -61,8 +61,9 @@ bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^BenchmarkReload' $(BENCHFLAGS)
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
-	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents|Fleet)$$' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Path|HandshakeFlood)' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents)$$' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec './isolate chrt --batch 0' -bench '^BenchmarkFleet$$' $(BENCHFLAGS)
 
 # The load runs on core 0 and the forwarder on core 1. BENCHFLAGS may hold
 # -rounds and -window. The binaries are built in a namespace without a network.

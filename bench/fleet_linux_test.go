@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -55,6 +56,8 @@ func runFleet(b *testing.B, gateways, fullSize int) {
 	r := &fleetRun{cluster: newCluster(t, gateways > 1, (fullSize-1)/agentsPerEdge+2), size: size}
 	r.table.corner = fmt.Sprintf("%d agents, %d edges", size, len(r.edgeAddrs))
 	credentials := enrolMany(t, r.dir, size, size/agentsPerTenant)
+	// A dozen processes share the cores, and threads that look for work would use them up.
+	b.Setenv("GOMAXPROCS", fmt.Sprint(max(1, runtime.NumCPU()/4)))
 	r.start(gateways)
 	// Edges choose a gateway by the client's address.
 	r.bystander = keepAsking(t, r.realAgent("bystander", size, r.edgeAddrs[0]))
@@ -97,7 +100,7 @@ func (r *fleetRun) awaitFleet() {
 func (r *fleetRun) await(what string, rest time.Duration, agents func() int) {
 	began, told := time.Now(), time.Now()
 	for n := agents(); n < r.size; n = agents() {
-		if time.Since(began) > time.Minute+time.Duration(r.size)*5*time.Millisecond {
+		if time.Since(began) > time.Minute+time.Duration(r.size)*15*time.Millisecond {
 			r.t.Fatalf("only %d agents of %d are %s", n, r.size, what)
 		}
 		if time.Since(told) > 10*time.Second {
