@@ -60,7 +60,8 @@ bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|Access|MessageRate)' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^BenchmarkReload' $(BENCHFLAGS)
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
-	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -bench '^Benchmark(GatewayMemoryOnPostgreSQL|IdleCPU)' $(BENCHFLAGS) -rounds 3
+	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory$$|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Path|HandshakeFlood)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Return|BusyAgents)$$' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec './isolate chrt --batch 0' -bench '^BenchmarkFleet$$' $(BENCHFLAGS)
