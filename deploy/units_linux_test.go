@@ -22,11 +22,9 @@ func TestEveryUnitIsRestartedAfterAnyExitAnyNumberOfTimes(t *testing.T) {
 	}
 }
 
-func TestTheFirewallStartsBetweenDockerAndTheGateway(t *testing.T) {
+func TestTheFirewallStartsBeforeDockerAndTheGateway(t *testing.T) {
 	unit := read(t, "systemd/holdfast-firewall.service")
-	_, after, _ := strings.Cut(unit, "\nAfter=")
-	after, _, _ = strings.Cut(after, "\n")
-	if !strings.Contains(after, "docker.service") || !strings.Contains(unit, "\nBefore=holdfast-gateway.service\n") {
+	if !strings.Contains(unit, "\nBefore=holdfast-gateway.service docker.service\n") {
 		t.Errorf("its order is wrong:\n%s", unit)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/cli/firewall"
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
@@ -91,6 +92,28 @@ func TestFirewallUnitKeepsTheRulesTrue(t *testing.T) {
 		}
 		d.expectDropped(d.stranger, d.host.Addr(443))
 	})
+}
+
+func TestFirewallUnitGuardsAPortThatDockerPublishesLater(t *testing.T) {
+	for _, backend := range []string{"nftables", "docker-user"} {
+		t.Run(backend, func(t *testing.T) {
+			d := newDockerHost(t, backend)
+			d.follow().Stop() // so that it repairs nothing
+			d.publishBoth()
+			d.expectDropped(d.stranger, d.host.Addr(443), d.host.Addr6(443))
+			d.expectOpen(d.edge, d.host.Addr(443), d.host.Addr6(443))
+			d.firewall("check").Output()
+		})
+	}
+}
+
+func TestFirewallCheckFindsIPv6ThatDockerForwardsPastDockerUser(t *testing.T) {
+	d := newDockerHost(t, "docker-user")
+	d.publishBoth()
+	d.sh("ip6tables -D FORWARD -j DOCKER-USER; ip6tables -F DOCKER-USER; ip6tables -X DOCKER-USER")
+	d.firewall("apply").Run()
+	d.expectOpen(d.stranger, d.host.Addr6(443))
+	d.expectFinding(firewall.Bypassed, "ip6tables FORWARD")
 }
 
 func TestFirewallUnitClosesThePortWithoutItsDatabase(t *testing.T) {

@@ -50,7 +50,8 @@ func (d *dockerHost) register(name string, edge *rig.Host) {
 }
 
 func (d *dockerHost) publishWithIptables(tool string, container netip.Addr) {
-	rig.Command(d.t, tool+"-restore").On(d.host).Input(fmt.Sprintf(`*nat
+	d.sh(tool + " -S DOCKER-USER || " + tool + " -N DOCKER-USER") // Docker keeps the rules that it finds there
+	rig.Command(d.t, tool+"-restore", "--noflush").On(d.host).Input(fmt.Sprintf(`*nat
 :DOCKER -
 -A PREROUTING -m addrtype --dst-type LOCAL -j DOCKER
 -A DOCKER ! -i docker0 -p tcp --dport 443 -j DNAT --to-destination %v
@@ -58,7 +59,7 @@ func (d *dockerHost) publishWithIptables(tool string, container netip.Addr) {
 COMMIT
 *filter
 :FORWARD DROP
-:DOCKER-USER -
+:DOCKER -
 -A FORWARD -j DOCKER-USER
 -A FORWARD -o docker0 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
 -A FORWARD -o docker0 -d %[2]v -p tcp --dport 8443 -j ACCEPT

@@ -15,6 +15,8 @@ var ErrNoDockerUser = errors.New("iptables has no DOCKER-USER chain")
 
 const (
 	dockerUserChain = "DOCKER-USER"
+	// dockerChain is Docker's own. Where ip6tables lacks it, Docker forwards no IPv6.
+	dockerChain = "DOCKER"
 	// waitForLock outlasts Docker's own changes under legacy iptables.
 	waitForLock = "--wait=10"
 )
@@ -107,8 +109,8 @@ func (dockerUser) Usable(ctx context.Context) error {
 }
 
 // Apply takes one transaction for each IP version, and tries out both before it
-// commits either. Without DOCKER-USER it still guards INPUT, which is where the
-// userland proxy takes every connection once Docker's rules have been flushed.
+// commits either. It makes DOCKER-USER if Docker has yet to. Docker keeps what it
+// finds there, so a port is guarded from the moment that it is published.
 func (d dockerUser) Apply(ctx context.Context) error {
 	inputs := make(map[family]string)
 	for _, f := range []family{ipv4, ipv6} {
@@ -126,12 +128,13 @@ func (d dockerUser) Apply(ctx context.Context) error {
 
 func (d dockerUser) moveJumpsFirst(table filterTable) (changes []string) {
 	for _, j := range d.jumps() {
+		if !table.has(j.from) {
+			changes = append(changes, "-N "+j.from)
+		}
 		for _, rule := range table.leadingTo(j.from, d.chain()) {
 			changes = append(changes, "-D "+j.from+" "+rule)
 		}
-		if table.has(j.from) {
-			changes = append(changes, "-I "+j.from+" "+j.rule)
-		}
+		changes = append(changes, "-I "+j.from+" "+j.rule)
 	}
 	return changes
 }
@@ -174,12 +177,10 @@ func (d dockerUser) audit(f family, table filterTable) []Finding {
 	}
 	const toDockerUser = "-j " + dockerUserChain
 	switch {
-	case f == ipv6 && !table.has(dockerUserChain):
-		// Docker forwards no IPv6 here.
-	case !slices.Contains(table["FORWARD"], toDockerUser):
-		findings = append(findings, finding(Bypassed, "%s does not jump to DOCKER-USER", where("FORWARD")))
-	default:
+	case slices.Contains(table["FORWARD"], toDockerUser):
 		mustCross("FORWARD", toDockerUser)
+	case f == ipv4 || table.has(dockerChain):
+		findings = append(findings, finding(Bypassed, "%s does not jump to DOCKER-USER", where("FORWARD")))
 	}
 	return findings
 }
