@@ -19,7 +19,7 @@ import (
 
 const (
 	debianSuite    = "bookworm"
-	debianPackages = "busybox-static,ca-certificates,dbus,docker.io,iproute2,iptables,kmod,linux-image-cloud-amd64," +
+	debianPackages = "apparmor,busybox-static,ca-certificates,dbus,docker.io,iproute2,iptables,kmod,linux-image-cloud-amd64," +
 		"nftables,openssh-server,rpm,socat,systemd-sysv,udev"
 	debianDir = cache + "/debian"
 
@@ -64,7 +64,7 @@ func startQEMU(t *testing.T) {
 		systemctl --root "$0" enable serve.service
 		systemctl --root "$0" disable docker.service docker.socket containerd.service ssh.service
 		echo debian > "$0/etc/hostname"
-		: > "$0/etc/resolv.conf"`, root, disk)
+		echo nameserver 192.0.2.53 > "$0/etc/resolv.conf"`, root, disk)
 	build(t, "mke2fs", "-q", "-t", "ext4", "-d", root, disk, "4G")
 	qemu := []string{
 		testenv.Tool(t, "qemu-system-x86_64"), "-accel", "tcg", "-smp", "1", "-m", "1536", "-nodefaults", "-display", "none", "-nic", "none",
