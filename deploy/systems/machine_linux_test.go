@@ -21,7 +21,8 @@ const (
 	debianSuite    = "bookworm"
 	debianPackages = "apparmor,busybox-static,ca-certificates,dbus,docker.io,iproute2,iptables,kmod,linux-image-cloud-amd64," +
 		"nftables,openssh-server,rpm,socat,systemd-sysv,udev"
-	debianDir = cache + "/debian"
+	// The dot hides it from the go command, since only root can read it.
+	debianDir = cache + "/.debian"
 
 	// patience outlasts a boot, and the limit that the guest sets on each script.
 	patience = 20 * time.Minute
