@@ -60,6 +60,7 @@ bench: bench-edge
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Stream|Access|MessageRate)' $(BENCHFLAGS)
 	$(BENCH) -exec ./isolate -bench '^BenchmarkReload' $(BENCHFLAGS)
 	$(BENCH) -bench '^BenchmarkBroadcast' $(BENCHFLAGS)
+	$(BENCH) -bench '^Benchmark(MessagesHandled|MessagesCounted|ClusterMessageRate)$$' $(BENCHFLAGS) -rounds 5
 	$(BENCH) -bench '^Benchmark(GatewayMemoryOnPostgreSQL|IdleCPU)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(GatewayMemory$$|Scale|Pause|Unruly)' $(BENCHFLAGS) -rounds 3
 	$(BENCH) -exec ./isolate -bench '^Benchmark(Path|HandshakeFlood)' $(BENCHFLAGS) -rounds 3

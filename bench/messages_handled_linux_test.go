@@ -20,8 +20,9 @@ import (
 
 // These are the defaults of messageload.
 const (
-	loadAgents  = 16
-	loadSenders = 64
+	loadAgents   = 16
+	loadSenders  = 64
+	loadMessages = 10_240
 )
 
 // BenchmarkMessagesHandled times the messages of many agents from their senders to
@@ -158,7 +159,7 @@ func jetStreamHandlingRate(b *testing.B) figures {
 	for i := range agents {
 		agents[i] = connectJetStream(t, server)
 	}
-	return messageRate(b, loadSenders, func(sender int, body []byte) error {
+	return messageRate(b, loadSenders, loadMessages/loadSenders, func(sender int, body []byte) error {
 		sent.Add(1)
 		_, err := agents[sender%loadAgents].Publish(ctx, "t", body)
 		return err

@@ -35,9 +35,11 @@ func BenchmarkMessageRate(b *testing.B) {
 	}
 }
 
+// shareOf returns how many messages each of some senders sends.
+func shareOf(senders int) int { return max(messagesInAll/senders/10, 300) }
+
 // messageRate runs the senders, and then waits until all is stored.
-func messageRate(b *testing.B, senders int, send func(sender int, body []byte) error, stored func() bool) figures {
-	messagesEach := max(messagesInAll/senders/10, 300)
+func messageRate(b *testing.B, senders, messagesEach int, send func(sender int, body []byte) error, stored func() bool) figures {
 	began := time.Now()
 	var all errgroup.Group
 	for sender := range senders {
@@ -70,7 +72,7 @@ func holdfastMessageRate(b *testing.B, senders int) figures {
 	defer a.Close()
 	rig.Eventually(b, "the agent", func() bool { return a.Status().Connected })
 
-	return messageRate(b, senders, func(_ int, body []byte) error {
+	return messageRate(b, senders, shareOf(senders), func(_ int, body []byte) error {
 		_, err := a.Send(ctx, holdfast.Message{Topic: "t", Body: body})
 		return err
 	}, func() bool {
@@ -83,7 +85,7 @@ func jetStreamMessageRate(b *testing.B, senders int) figures {
 	t := &turn{TB: b}
 	defer t.end()
 	js := connectJetStream(t, startJetStream(t))
-	return messageRate(b, senders, func(_ int, body []byte) error {
+	return messageRate(b, senders, shareOf(senders), func(_ int, body []byte) error {
 		_, err := js.Publish(b.Context(), "t", body)
 		return err
 	}, func() bool { return true }) // Publish has waited for it

@@ -27,7 +27,7 @@ var (
 	agentsDir = flag.String("dir", "", "where the agents keep their state")
 	agents    = flag.Int("agents", 16, "how many agents share the gateways")
 	senders   = flag.Int("senders", 64, "how many goroutines send, each through one of the agents")
-	messages  = flag.Int64("messages", 20_000, "how many messages they send in all")
+	messages  = flag.Int64("messages", 10_240, "how many messages they send in all")
 	size      = flag.Int("size", 256, "the bytes in a message")
 )
 
