@@ -69,7 +69,7 @@ func (tx *MailTx) commit() {
 		return
 	}
 	tx.wait()
-	if _, stopped := errors.AsType[pipeline.Stopped](tx.err); tx.err != nil && !stopped {
+	if _, aborted := errors.AsType[pipeline.Aborted](tx.err); tx.err != nil && !aborted {
 		tx.err = fmt.Errorf("%w: %w", errUncertain, tx.err)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/holdfast/holdfast"
 )
 
-// OpenShared brings the PostgreSQL database behind pool up to date, and takes
-// the pool over. Any number of gateways may have it open.
+// OpenShared brings the PostgreSQL database behind pool up to date, and takes the pool
+// over, which must come from package postgres. Any number of gateways may have it open.
 func OpenShared(ctx context.Context, pool *sql.DB) (*Gateway, error) {
 	g, err := OpenSharedAsIs(ctx, pool)
 	if err != nil {

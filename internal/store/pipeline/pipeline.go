@@ -26,34 +26,19 @@ type Conn interface {
 	Pipeline(ctx context.Context, statements []Statement) error
 }
 
-// Stopped is the failure of a statement after which the last is known not to have run.
-type Stopped struct{ Err error }
+// Aborted is a failure after which the server has said that the transaction can only be
+// rolled back. After any other, a COMMIT among the statements may have taken effect.
+type Aborted struct{ Err error }
 
-func (s Stopped) Error() string { return s.Err.Error() }
+func (a Aborted) Error() string { return a.Err.Error() }
 
 // Unwrap returns the cause.
-func (s Stopped) Unwrap() error { return s.Err }
+func (a Aborted) Unwrap() error { return a.Err }
 
-// Send runs statements in order, up to the first that fails. That takes one round trip
-// if the driver's connection is a [Conn].
+// Send runs statements in order and in one round trip, up to the first that fails. The
+// driver's connection must be a [Conn].
 func Send(ctx context.Context, conn *sql.Conn, statements []Statement) error {
-	pipelined := false
-	err := conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(Conn)
-		if pipelined = ok; !ok {
-			return nil
-		}
-		return c.Pipeline(ctx, statements)
-	})
-	if pipelined || err != nil {
-		return err
-	}
-	for i, s := range statements {
-		if err = s.Run(ctx, conn); err != nil && i < len(statements)-1 {
-			return Stopped{err}
-		}
-	}
-	return err
+	return conn.Raw(func(driverConn any) error { return driverConn.(Conn).Pipeline(ctx, statements) })
 }
 
 // Run runs s by itself.

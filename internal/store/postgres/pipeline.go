@@ -2,14 +2,15 @@ package postgres
 
 import (
 	"context"
-	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
+
+// inFailedTransaction is a status with which the server ends its answers.
+const inFailedTransaction = 'E'
 
 // driverConn is a name under which stdlib.Conn can be embedded without hiding its method Conn.
 type driverConn = stdlib.Conn
@@ -23,12 +24,13 @@ func (c pipeliningConn) Pipeline(ctx context.Context, statements []pipeline.Stat
 		batch.Queue(s.Query, s.Args...)
 	}
 	results := c.Conn().SendBatch(ctx, &batch)
-	for i, s := range statements {
+	for _, s := range statements {
 		if err := readResult(results, s); err != nil {
 			_ = results.Close() // the first error matters more
-			// The server skips all that follows a statement which it has refused.
-			if _, refused := errors.AsType[*pgconn.PgError](err); refused && i < len(statements)-1 {
-				return pipeline.Stopped{Err: err}
+			// An error's place among the answers proves nothing: a pooler that has lost the
+			// server gives its own in the place of the first, whatever has run since.
+			if c.Conn().PgConn().TxStatus() == inFailedTransaction {
+				return pipeline.Aborted{Err: err}
 			}
 			return err
 		}
