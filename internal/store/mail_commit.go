@@ -205,6 +205,9 @@ func (m *Mail) commitOnServer(w *committer) (group []*pendingChange, err error) 
 		group, agents[c.Agent], bytes = append(group, c), true, bytes+c.Bytes
 		ofTenant[c.Tenant]++
 	}
+	if len(group) == 0 { // its only change was withdrawn
+		return nil, nil
+	}
 	// They can be withdrawn for as long as the locks are awaited.
 	takeAll := sync.OnceFunc(func() { group = slices.DeleteFunc(group, func(c *pendingChange) bool { return !c.take() }) })
 	err = m.transact(lockedBy(group...), func(tx *MailTx) {
