@@ -53,11 +53,13 @@ func (m *Mail) BacklogByTopic(ctx context.Context, agent string, limit int, sent
 // release does not keep.
 func (tx *MailTx) RecountDead() {
 	tx.flushQueues()
-	tx.post(`
-		UPDATE inbox_lanes SET (dead_messages, dead_bytes) = (
-			SELECT count(*), coalesce(sum(size + $1), 0) FROM inbox WHERE agent = inbox_lanes.agent AND topic = inbox_lanes.topic AND dead > '')
-		WHERE dead_messages <> 0 OR agent IN (SELECT agent FROM inbox WHERE dead <> '')`, letterOverhead)
+	tx.post(recountDead, letterOverhead)
 }
+
+const recountDead = `
+	UPDATE inbox_lanes SET (dead_messages, dead_bytes) = (
+		SELECT count(*), coalesce(sum(size + $1), 0) FROM inbox WHERE agent = inbox_lanes.agent AND topic = inbox_lanes.topic AND dead > '')
+	WHERE dead_messages <> 0 OR dead_bytes <> 0 OR agent IN (SELECT agent FROM inbox WHERE dead <> '')`
 
 // A DeadFilter picks dead letters. An empty field picks all.
 type DeadFilter struct{ Agent, Tenant, Topic string }

@@ -97,6 +97,8 @@ func TestConformance(t *testing.T) {
 		t.Run("round trips", func(t *testing.T) { agentsShareRoundTrips(t, newPostgres(t, server)) })
 		t.Run("refusal", func(t *testing.T) { aRefusedStatementSpoilsNoOtherChange(t, newPostgres(t, server)) })
 		t.Run("agents' locks", func(t *testing.T) { gatewaysWaitOnlyForTheSameAgent(t, newPostgres(t, server)) })
+		t.Run("pooler", func(t *testing.T) { aPoolersErrorIsNoRefusal(t, server) })
+		t.Run("withdrawal", func(t *testing.T) { aWithdrawnChangeLocksNothing(t, newPostgres(t, server)) })
 		t.Run("flood", func(t *testing.T) { aFloodHasOneSliceOfATransaction(t, newPostgres(t, server)) })
 		t.Run("uncertain commit", func(t *testing.T) { uncertainCommitIsNotRepeated(t, newPostgres(t, server)) })
 	})

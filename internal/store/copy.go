@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -36,6 +37,11 @@ func Copy(ctx context.Context, to, from *Gateway) error {
 				err = failed("copy "+t.name, t.copy(ctx, target, source))
 			}
 		}
+		// A gateway of an earlier release may have left the tallies wrong, and on SQLite
+		// nothing would mend them.
+		if err == nil && slices.ContainsFunc(tables, table.talliesDead) {
+			_, err = target.ExecContext(ctx, recountDead, letterOverhead)
+		}
 		return err
 	})
 }
@@ -44,6 +50,8 @@ type table struct {
 	name           string
 	columns, types []string
 }
+
+func (t table) talliesDead() bool { return slices.Contains(t.columns, `"dead_messages"`) }
 
 // tables describes an SQLite database. The order is that of creation, so a table
 // follows those that it refers to.

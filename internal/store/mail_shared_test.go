@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/store/postgres"
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
@@ -106,6 +108,47 @@ func aRefusedStatementSpoilsNoOtherChange(t *testing.T, open opener) {
 	same(t, "totals", value(m.Totals(t.Context())), Totals{Waiting: 2})
 }
 
+func awaitLockWaiter(t *testing.T, g *Gateway) {
+	t.Helper()
+	rig.Eventually(t, "a wait for a lock", func() bool {
+		return value(scanText(g.QueryRow(`SELECT count(*) FROM pg_locks WHERE NOT granted`))) == "1"
+	})
+}
+
+// aPoolersErrorIsNoRefusal has PgBouncer lose the server during a commit. Its error then
+// takes the place of the first answer that the server had yet to send.
+func aPoolersErrorIsNoRefusal(t *testing.T, server *rig.Postgres) {
+	open := func(url string) *Gateway {
+		g := value(OpenShared(t.Context(), value(postgres.Parse(url)).Pool()))
+		t.Cleanup(func() { g.Close() })
+		return g
+	}
+	direct := server.NewDatabase()
+	pooled := server.Pooled(nil, rig.FreeAddr(t), direct, "admin_users = holdfast")
+	g, m := open(direct), open(pooled).Mail(t.Context())
+	value(g.Exec(`
+		CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
+		CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON outbox INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()`))
+	obstacle := value(g.Begin())
+	value(obstacle.Exec(`SELECT pg_advisory_xact_lock(7)`))
+	var sender errgroup.Group
+	sender.Go(func() error { return m.Update(t.Context(), enqueue(0, 1, 1)) })
+	awaitLockWaiter(t, g)
+
+	console := value(url.Parse(pooled))
+	database := console.Path[1:]
+	console.Path = "/pgbouncer"
+	server.Query(console.String(), "KILL "+database)
+	server.Query(console.String(), "RESUME "+database)
+	ok(t, obstacle.Rollback())
+	if err := sender.Wait(); !errors.Is(err, errUncertain) {
+		t.Errorf("the change gave %v", err)
+	}
+	m = g.Mail(t.Context())
+	update(t, m, func(*MailTx) {}) // it waits for the commit
+	same(t, "totals", value(m.Totals(t.Context())), Totals{Queued: 1})
+}
+
 func gatewaysWaitOnlyForTheSameAgent(t *testing.T, open opener) {
 	g, agents := open(), neighbours(2)
 	m := g.Mail(t.Context())
@@ -117,9 +160,7 @@ func gatewaysWaitOnlyForTheSameAgent(t *testing.T, open opener) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var waiter errgroup.Group
 		waiter.Go(func() error { return change(ctx, agent) })
-		rig.Eventually(t, "a wait for a lock", func() bool {
-			return value(scanText(g.QueryRow(`SELECT count(*) FROM pg_locks WHERE NOT granted`))) == "1"
-		})
+		awaitLockWaiter(t, g)
 		cancel()
 		same(t, "the outcome", waiter.Wait(), context.Canceled)
 	}
@@ -136,6 +177,20 @@ func gatewaysWaitOnlyForTheSameAgent(t *testing.T, open opener) {
 	ok(t, older.Rollback())
 	m.committerOf(agents[0]).awaitCommits()
 	same(t, "totals", value(m.Totals(t.Context())), Totals{Waiting: 1})
+}
+
+// aWithdrawnChangeLocksNothing has a committer find that its only change has gone. A
+// transaction for no agent would take the lock on everything.
+func aWithdrawnChangeLocksNothing(t *testing.T, open opener) {
+	g := open()
+	m := g.Mail(t.Context())
+	other := value(g.Begin())
+	value(other.Exec(`SELECT pg_advisory_xact_lock_shared($1, $2)`, lockSpace, writeLock))
+	defer func() { ok(t, other.Rollback()) }()
+	done := make(chan error, 1)
+	go func() { done <- failure(m.commitOnServer(m.committerOf("a"))) }()
+	rig.Eventually(t, "the committer to finish", func() bool { return len(done) > 0 })
+	ok(t, <-done)
 }
 
 func aFloodHasOneSliceOfATransaction(t *testing.T, open opener) {
@@ -206,7 +261,10 @@ func conformTallies(t *testing.T, open opener) {
 	want(0, 6)
 	update(t, m, func(tx *MailTx) { tx.FinishHandled(letters[6:8]) }) // their handler was running
 	want(0, 4)
-	value(g.Exec(`UPDATE inbox_lanes SET dead_messages = 0, dead_bytes = 0`))
+	value(g.Exec(`UPDATE inbox_lanes SET dead_messages = 0, dead_bytes = 0`)) // as an older gateway leaves them
+	backup := newSQLite(t)()
+	ok(t, Copy(ctx, backup, g))
+	same(t, "a backup's totals", value(backup.Mail(ctx).Totals(ctx)), Totals{Dead: 4})
 	update(t, m, (*MailTx).RecountDead)
 	want(0, 4)
 }
