@@ -48,9 +48,7 @@ func (ss *shares) batchTurn(tenant string, offered int) (n int, wait time.Durati
 		return offered, 0
 	}
 	level := ss.cpu.level()
-	if n = offered; level > 0 {
-		n = min(n, int(scarceBatch/level))
-	}
+	n = int(min(float64(offered), scarceBatch/level)) // the quotient may be too large for an int
 	return n, s.book(time.Duration(n)*messageCost, level)
 }
 
