@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/wire"
@@ -26,6 +27,7 @@ type parking struct {
 	poller *sock.Poller // nil unless the carrier may be parked
 	ended  func(why error)
 	parked *sock.Watch // nil while the read loop runs; guarded by the link's mutex
+	queued atomic.Bool // a goroutine waits for that mutex on the poller's behalf
 
 	peek   [pingSize]byte
 	peeked []byte // the part of peek that is left for the read loop
@@ -68,8 +70,21 @@ func (c *Carrier) park() bool {
 // allDelivered says that no write is under way, and that the socket has room for a pong.
 func (c *Carrier) allDelivered() bool { return !c.writing && c.link.log.frames.len == 0 }
 
+// onReadable runs in the poller, for which all parked carriers wait. So it does not
+// wait for the mutex of one.
 func (c *Carrier) onReadable() {
-	c.link.mu.Lock()
+	if c.link.mu.TryLock() {
+		c.pollAndUnlock()
+	} else if !c.queued.Swap(true) {
+		go func() {
+			c.link.mu.Lock()
+			c.queued.Store(false)
+			c.pollAndUnlock()
+		}()
+	}
+}
+
+func (c *Carrier) pollAndUnlock() {
 	defer c.link.mu.Unlock()
 	if c.parked != nil {
 		c.poll()

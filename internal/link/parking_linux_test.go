@@ -101,12 +101,14 @@ type bareAgent struct {
 	peer *tls.Conn
 }
 
-func parkBareAgent(t *testing.T) bareAgent {
+func parkBareAgent(t *testing.T) bareAgent { return parkBareAgentIn(t, new(sock.Poller)) }
+
+func parkBareAgentIn(t *testing.T, poller *sock.Poller) bareAgent {
 	l := New(Config{Side: GatewaySide, Grace: testGrace})
 	t.Cleanup(func() { l.Close(errTestOver) })
 	client, server := securedPair(t)
 	must(t, client.SetDeadline(time.Now().Add(time.Minute)))
-	a := bareAgent{start(t, l, new(sock.Poller), server, &wire.Attach{Generation: 1}), t, client}
+	a := bareAgent{start(t, l, poller, server, &wire.Attach{Generation: 1}), t, client}
 	a.pingUntilParked(t, a.ping)
 	return a
 }

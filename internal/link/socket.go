@@ -84,6 +84,10 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	switch {
 	case s.carrier == nil:
 		return s.read(p)
+	case s.watch != nil && s.carrier.midFrame:
+		// One read brings a ping. For anything else TLS might ask for megabytes in
+		// tiny records, and that is work for the read loop.
+		return 0, sock.ErrWouldBlock
 	case s.watch != nil:
 		if n, err = s.read(p); n > 0 {
 			s.carrier.hearLocked()
