@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/store"
 	"github.com/holdfast/holdfast/internal/wire"
 )
@@ -195,4 +197,46 @@ func TestManyTenantsAreCountedAndToldSeldom(t *testing.T) {
 		time.Sleep(digestRepeat)
 		check("later", tenants+1, tenants+1)
 	})
+}
+
+func TestATenantIsCountedOnceWhateverItsAgentDoesMeanwhile(t *testing.T) {
+	bubble(t, "a", func(t *testing.T, w *world) {
+		reached := &wire.Sightings{Reached: []string{"192.0.2.1:443"}}
+		join := func(tenant string) *agent {
+			a := w.attach(tenant, tenant, route, "a")
+			a.Probed(reached)
+			return a
+		}
+		for range 100 { // since a walk begins at random
+			// Those that leave make room in the map, to which others could move.
+			leaves, reports, alsoLeaves, returns := join("a"), join("b"), join("c"), join("d")
+			leaves.Detach()
+			alsoLeaves.Detach()
+			meanwhile := sync.OnceFunc(func() {
+				reports.Probed(reached)
+				returns.Detach()
+				returns = join("d")
+			})
+			counts := map[string]int{}
+			for _, r := range listReach(locked.All(interrupted{&w.fleet.mu, meanwhile}, w.fleet.reach[address("a")])) {
+				counts[r.Tenant] += r.Agents
+			}
+			if counts["b"] != 1 || counts["d"] > 1 {
+				t.Fatalf("the counts are %v", counts)
+			}
+			reports.Detach()
+			returns.Detach()
+		}
+	})
+}
+
+// An interrupted mutex has another party act whenever it is let go.
+type interrupted struct {
+	*sync.Mutex
+	act func()
+}
+
+func (m interrupted) Unlock() {
+	m.Mutex.Unlock()
+	m.act()
 }

@@ -74,7 +74,6 @@ func (c *Carrier) failure(edge netip.AddrPort, now time.Time) claim {
 // believe replaces the carrier's claims in the fleet's counts, and arranges to count
 // each doubted one when its time comes. The caller holds the fleet's mutex.
 func (c *Carrier) believe(claims map[netip.AddrPort]claim) {
-	c.tally(-1)
 	if c.review != nil {
 		c.review.Stop()
 	}
@@ -87,8 +86,10 @@ func (c *Carrier) believe(claims map[netip.AddrPort]claim) {
 			next = said.doubted
 		}
 	}
+	// In this order the tenant keeps its entry, which a walk of the counts could else miss.
+	c.tally(claims, +1)
+	c.tally(c.claims, -1)
 	c.claims, c.review = claims, nil
-	c.tally(+1)
 	if !next.IsZero() {
 		c.review = time.AfterFunc(time.Until(next), func() {
 			c.fleet.mu.Lock()
@@ -98,8 +99,8 @@ func (c *Carrier) believe(claims map[netip.AddrPort]claim) {
 	}
 }
 
-func (c *Carrier) tally(n int) {
-	for edge, said := range c.claims {
+func (c *Carrier) tally(claims map[netip.AddrPort]claim, n int) {
+	for edge, said := range claims {
 		if !said.doubted.IsZero() {
 			continue
 		}
@@ -186,5 +187,6 @@ func listReach(tenants iter.Seq2[string, Reach]) (reach []Reach) {
 		reach = append(reach, r)
 	}
 	slices.SortFunc(reach, func(a, b Reach) int { return cmp.Compare(a.Tenant, b.Tenant) })
-	return reach
+	// A tenant that left and came back during the walk may have been seen twice.
+	return slices.CompactFunc(reach, func(a, b Reach) bool { return a.Tenant == b.Tenant })
 }
