@@ -117,6 +117,29 @@ func TestEachSBOMIsValidAndTrueToItsBinary(t *testing.T) {
 	}
 }
 
+func TestEachBinaryComesWithTheLicencesOfItsModules(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"holdfast", "holdfast-agent"} {
+		binary, root := unpacked(t, name), t.TempDir()
+		notices := read(t, binary+"-notices.txt")
+		want := []string{"Copyright 2009 The Go Authors", "Apache License", "Permission is hereby granted"}
+		for line := range strings.Lines(rig.Command(t, "go", "version", "-m", binary).Output()) {
+			if f := strings.Fields(line); f[0] == "dep" {
+				want = append(want, f[1]+" "+f[2]+": ")
+			}
+		}
+		for _, text := range want {
+			if !strings.Contains(notices, text) {
+				t.Errorf("%s's notices lack %q", name, text)
+			}
+		}
+		rig.Command(t, "dpkg-deb", "--extract", released(t, name+"_*.deb"), root).Output()
+		if read(t, filepath.Join(root, "usr/share/doc", name, name+"-notices.txt")) != notices {
+			t.Errorf("%s's deb has other notices than its archive", name)
+		}
+	}
+}
+
 // cycloneDXSchema compiles the standard's own schema, which comes with its Go module.
 func cycloneDXSchema(t *testing.T) *jsonschema.Schema {
 	const base = "http://cyclonedx.org/schema/"

@@ -20,3 +20,4 @@ contents:
     file_info: {mode: 0640, group: holdfast-agent} # it may hold a proxy's password
   - {src: completion, dst: /usr/share/bash-completion/completions/holdfast-agent}
   - {src: LICENSE, dst: /usr/share/doc/holdfast-agent/copyright}
+  - {src: holdfast-agent-notices.txt, dst: /usr/share/doc/holdfast-agent/}

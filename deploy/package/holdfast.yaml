@@ -26,6 +26,7 @@ contents:
     file_info: {mode: 0640, group: holdfast} # a webhook's URL may be a secret
   - {src: completion, dst: /usr/share/bash-completion/completions/holdfast}
   - {src: LICENSE, dst: /usr/share/doc/holdfast/copyright}
+  - {src: holdfast-notices.txt, dst: /usr/share/doc/holdfast/}
   # Laid out as in the source, so that the manual's links hold.
   - {src: "*.md", dst: /usr/share/doc/holdfast/}
   - {src: docs, dst: /usr/share/doc/holdfast/docs, type: tree}
