@@ -1,8 +1,8 @@
 {{/* Both charts link to this file. */}}
 
-{{/* A StatefulSet's name has 52 characters at most, since a hash joins it in a label. */}}
+{{/* The name must suit a Service, and a StatefulSet, which joins a hash to it in a label. */}}
 {{- define "holdfast.name" -}}
-{{- if gt (len .Release.Name) 52 }}{{ fail "a release's name can have 52 characters at most" }}{{ end -}}
+{{- if not (regexMatch "^[a-z][a-z0-9-]{0,51}$" .Release.Name) }}{{ fail "a release's name must start with a letter, and have no dot and 52 characters at most" }}{{ end -}}
 {{ .Release.Name }}
 {{- end }}
 
@@ -11,12 +11,16 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* The file of settings, from a map. A value in JSON is the same value in TOML. */}}
+{{/* The file of settings, from a map. Except for a map, a value in JSON is the same value in TOML. */}}
 {{- define "holdfast.settings" -}}
 {{- range $key, $value := . }}
-{{- if has (lower $key) (list "dir" "listen" "admin" "peer-listen") }}{{ fail (printf "settings.%s is the chart's to set" $key) }}{{ end }}
-{{- if has (lower $key) (list "token" "db") }}{{ fail (printf "settings.%s would be in a ConfigMap: put it in a Secret" $key) }}{{ end }}
-{{- if not (kindIs "invalid" $value) }}{{ toJson $key }} = {{ toJson $value }}{{ "\n" }}{{ end }}
+{{- $name := lower $key | replace "_" "-" }}
+{{- if has $name (list "dir" "listen" "admin" "peer-listen") }}{{ fail (printf "settings.%s is the chart's to set" $key) }}{{ end }}
+{{- if or (has $name (list "token" "db" "api-key")) (and (eq $name "proxy") (contains "@" (toString $value))) }}
+{{- fail (printf "settings.%s would be in a ConfigMap: put it in a Secret" $key) }}
+{{- end }}
+{{- if regexMatch `^\[?\{` (toJson $value) }}{{ fail (printf "settings.%s cannot hold a map: write a list such as [NAME=VALUE]" $key) }}{{ end }}
+{{- if not (kindIs "invalid" $value) }}{{ toJson $name }} = {{ toJson $value }}{{ "\n" }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -32,7 +36,21 @@ data:
 
 {{- define "holdfast.podMetadata" -}}
 labels: {{- include "holdfast.selector" . | nindent 2 }}
-annotations: {{- merge (dict "checksum/settings" (toJson .Values.settings | sha256sum)) .Values.podAnnotations | toYaml | nindent 2 }}
+annotations: {{ include "holdfast.annotations" (merge (dict "checksum/settings" (toJson .Values.settings | sha256sum)) (default dict .Values.podAnnotations)) }}
+{{- end }}
+
+{{/* Annotations must be text, which true and 9090 are not to Helm. */}}
+{{- define "holdfast.annotations" -}}
+{{- $texts := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $texts $key (ternary $value (toJson $value) (kindIs "string" $value)) }}{{ end }}
+{{- end }}
+{{- toJson $texts }}
+{{- end }}
+
+{{/* The NetworkPolicy peers that are the pods of this namespace and those of allowFrom. */}}
+{{- define "holdfast.neighbours" -}}
+{{ prepend (default list .Values.allowFrom) (dict "podSelector" dict) | toJson }}
 {{- end }}
 
 {{- define "holdfast.pod" -}}

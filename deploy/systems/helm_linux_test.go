@@ -114,17 +114,37 @@ func TestChartsRefuseWhatWouldNotWorkOrWouldLeak(t *testing.T) {
 		rig.Command(t, "helm", strings.Fields("lint --strict "+good)...).Output()
 	}
 	for args, want := range map[string]string{
-		"../helm/holdfast-agent":                                       "set image",
-		agent + " --set tokenSecrte=x":                                 "tokenSecrte",
-		agent + " --set settings.token=x":                              "put it in a Secret",
-		agent + " --set settings.dir=/tmp":                             "the chart's to set",
-		gateway:                                                        "either name",
+		"../helm/holdfast-agent":                                 "set image",
+		agent + " --set tokenSecrte=x":                           "tokenSecrte",
+		agent + " --set settings.token=x":                        "put it in a Secret",
+		agent + " --set settings.dir=/tmp":                       "the chart's to set",
+		agent + " --set settings.proxy=http://u:p@proxy.test":    "put it in a Secret",
+		agent + " --set settings.expose.db=db:5432":              "cannot hold a map",
+		agent + " --set settings.peer_listen=:1":                 "the chart's to set",
+		agent + " --name-template acme.prod":                     "no dot",
+		gateway + " --set name=a.test:443,edges={192.0.2.1:443}": "pattern",
+		gateway: "either name",
 		gateway + " --set name=a.test:443,replicas=2":                  "need PostgreSQL",
 		gateway + " --set name=a.test:443,service.type=ClusterIP":      "NodePort",
 		"../helm/holdfast-gateway --set image=i --set name=a.test:443": "set edges",
 	} {
-		if got := rig.Command(t, "helm", strings.Fields("template test "+args)...).Run(); got.Status == 0 || !strings.Contains(got.Stderr, want) {
+		if got := rig.Command(t, "helm", strings.Fields("template "+args)...).Run(); got.Status == 0 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("helm template %s: status %d, and no %q in:\n%s", args, got.Status, want, got.Stderr)
+		}
+	}
+}
+
+func TestChartsReadValuesAsTheyAreMeant(t *testing.T) {
+	const gateway = "template ../helm/holdfast-gateway --set image=i,name=a.test:443,edges={192.0.2.1} --set "
+	for values, want := range map[string]string{
+		"podAnnotations.scrape=true":                       `"scrape":"true"`,
+		"service.annotations.port=443":                     `"port":"443"`,
+		"settings.admin_cert=/secrets/crt":                 "scheme: HTTPS}",
+		"settings.admin-cert=null":                         "scheme: HTTP}",
+		"allowFrom=null,settings=null,podAnnotations=null": `from: [{"podSelector":{}}]`,
+	} {
+		if got := rig.Command(t, "helm", strings.Fields(gateway+values)...).Output(); !strings.Contains(got, want) {
+			t.Errorf("%s gave no %s in:\n%s", values, want, got)
 		}
 	}
 }

@@ -18,7 +18,7 @@ envSecret: ""
 # A Secret whose keys become files in /secrets, for settings that name a file.
 filesSecret: ""
 
-# The volume for state. Uninstalling keeps it.
+# The volume for state. Uninstalling keeps it. An upgrade cannot change these.
 storage:
   size: 4Gi
   class: "" # the cluster's default

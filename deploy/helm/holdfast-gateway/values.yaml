@@ -4,14 +4,14 @@ image: ""
 edges: []
 
 # Set one of the next two.
-# For one gateway on SQLite: the public HOST:PORT that agents dial. The first start makes the CA.
+# For one gateway on SQLite: the public HOST:PORT that agents dial. The first start makes the CA, and fixes the name.
 name: ""
 # For gateways on PostgreSQL: a Secret with an installation's ca.key, ca.crt and database.url.
 installationSecret: ""
 # More than one needs installationSecret.
 replicas: 1
 
-# The gateway's settings, as in its TOML file.
+# The gateway's settings, as in its TOML file. Set admin-cert here and not in envSecret, so that the probes use HTTPS.
 settings: {}
   # expose: ["api=api.default.svc:8080"]
 # Keep this above the setting shutdown-timeout, with 10 s to spare.
@@ -33,7 +33,7 @@ envSecret: ""
 # A Secret whose keys become files in /secrets, for settings that name a file.
 filesSecret: ""
 
-# The volume for state. Uninstalling keeps it.
+# The volume for state. Uninstalling keeps it. An upgrade cannot change these.
 storage:
   size: 20Gi
   class: "" # the cluster's default

@@ -9,7 +9,7 @@ spec:
     matchLabels: {{- include "holdfast.selector" . | nindent 6 }}
   ingress:
     - ports: [{port: admin}] # only health and metrics
-    - from: {{ prepend .Values.allowFrom (dict "podSelector" dict) | toJson }}
+    - from: {{ include "holdfast.neighbours" . }}
 {{- if .Values.ports }}
 ---
 apiVersion: v1

@@ -1,4 +1,5 @@
 {{- $shared := .Values.installationSecret }}
+{{- $tls := regexMatch `(?m)^"admin-cert" = "[^"]` (include "holdfast.settings" .Values.settings) }}
 {{- if eq (empty $shared) (empty .Values.name) }}{{ fail "set either name, for SQLite, or installationSecret, for PostgreSQL" }}{{ end }}
 {{- if and (not $shared) (gt (int .Values.replicas) 1) }}{{ fail "several replicas need PostgreSQL: set installationSecret" }}{{ end -}}
 apiVersion: apps/v1
@@ -43,7 +44,7 @@ spec:
             - {name: edges, containerPort: 7443}
             - {name: peers, containerPort: 7444}
             - {name: admin, containerPort: 9090}
-          {{- include "holdfast.probes" (ternary "HTTPS" "HTTP" (hasKey .Values.settings "admin-cert")) | nindent 10 }}
+          {{- include "holdfast.probes" (ternary "HTTPS" "HTTP" $tls) | nindent 10 }}
           volumeMounts:
             {{- include "holdfast.mounts" . | nindent 12 }}
             {{- if $shared }}

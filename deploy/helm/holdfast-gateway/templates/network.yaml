@@ -8,7 +8,7 @@ kind: Service
 metadata:
   name: {{ include "holdfast.name" . | quote }}
   labels: {{- include "holdfast.selector" . | nindent 4 }}
-  annotations: {{ toJson .Values.service.annotations }}
+  annotations: {{ include "holdfast.annotations" .Values.service.annotations }}
 spec:
   type: {{ quote .Values.service.type }}
   # The gateway knows its edges by their addresses, which the policy Cluster would replace.
@@ -53,4 +53,4 @@ spec:
         - podSelector:
             matchLabels: {{- include "holdfast.selector" . | nindent 14 }}
     - ports: [{port: admin}]
-      from: {{ prepend .Values.allowFrom (dict "podSelector" dict) | toJson }}
+      from: {{ include "holdfast.neighbours" . }}
