@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"database/sql"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -54,5 +55,24 @@ func TestABackupThatCannotBeLoggedIsStillASuccess(t *testing.T) {
 	err = backup.Run(t.Context(), &shell.Env{Stdout: &out, Stderr: &out})
 	if text := out.String(); err != nil || !strings.Contains(text, "Wrote") || !strings.Contains(text, "no room") {
 		t.Errorf("got %v: %s", err, text)
+	}
+}
+
+func TestABackupOnStandardOutputCanBeRestored(t *testing.T) {
+	_, dir := openedDirectory(t)
+	file, restored, scratch := filepath.Join(t.TempDir(), "backup"), t.TempDir(), t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	var out, complaints bytes.Buffer
+	if err := (&backupCmd{DirFlag: dir, File: "-"}).Run(t.Context(), &shell.Env{Stdout: &out, Stderr: &complaints}); err != nil || complaints.Len() > 0 {
+		t.Fatalf("got %v: %s", err, &complaints)
+	}
+	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+	if err := os.WriteFile(file, out.Bytes(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := installation.Restore(t.Context(), restored, file, nil); err != nil {
+		t.Error(err)
 	}
 }

@@ -22,6 +22,24 @@ var ErrUnlogged = errors.New("the backup is whole, but the audit log has no entr
 // Backup is [Installation.Backup] for the directory dir. The backup has the format
 // that the database has, so the release that wrote that can restore it.
 func Backup(ctx context.Context, dir, path string) error {
+	return asIs(ctx, dir, func(in *Installation) error { return in.Backup(ctx, path) })
+}
+
+// BackupTo is like [Backup], but writes to w. The database is first copied to the
+// system's directory for temporary files.
+func BackupTo(ctx context.Context, dir string, w io.Writer) error {
+	return asIs(ctx, dir, func(in *Installation) error {
+		work, err := os.MkdirTemp("", "holdfast-backup")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(work)
+		return in.backup(ctx, work, "to a stream", func(fill func(io.Writer) error) error { return fill(w) })
+	})
+}
+
+// asIs opens the installation in dir for use, without migrating it.
+func asIs(ctx context.Context, dir string, use func(*Installation) error) error {
 	db, _, err := openDatabase(ctx, dir)
 	if err != nil {
 		return err
@@ -31,7 +49,7 @@ func Backup(ctx context.Context, dir, path string) error {
 	if err := in.identify(ctx); err != nil {
 		return err
 	}
-	return in.Backup(ctx, path)
+	return use(in)
 }
 
 // Backup writes the installation as it is at one moment to the file at path,
@@ -47,6 +65,12 @@ func (in *Installation) Backup(ctx context.Context, path string) error {
 		return fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
 	defer os.RemoveAll(work)
+	return in.backup(ctx, work, fmt.Sprintf("to %q", path), func(fill func(io.Writer) error) error { return atomicfile.Fill(path, fill) })
+}
+
+// backup copies the database to the directory work, has deliver write the archive,
+// and then records detail in the audit log.
+func (in *Installation) backup(ctx context.Context, work, detail string, deliver func(fill func(io.Writer) error) error) error {
 	taken, snapshot := time.Now(), filepath.Join(work, databaseFile)
 	if err := in.db.Snapshot(ctx, snapshot); err != nil {
 		return err
@@ -59,10 +83,10 @@ func (in *Installation) Backup(ctx context.Context, path string) error {
 			paths = append(paths, filepath.Join(in.dir, name))
 		}
 	}
-	if err := atomicfile.Fill(path, func(w io.Writer) error { return pack(ctx, w, taken, paths) }); err != nil {
+	if err := deliver(func(w io.Writer) error { return pack(ctx, w, taken, paths) }); err != nil {
 		return err
 	}
-	if err := in.db.Audit(ctx, store.Event{Action: store.BackupTaken, Detail: fmt.Sprintf("to %q", path)}); err != nil {
+	if err := in.db.Audit(ctx, store.Event{Action: store.BackupTaken, Detail: detail}); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnlogged, err)
 	}
 	return nil

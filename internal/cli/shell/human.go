@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"runtime"
@@ -52,6 +53,12 @@ func Addr(addr netip.AddrPort) string {
 // Interactive reports whether standard input is a terminal.
 func (env *Env) Interactive() bool {
 	file, ok := env.Stdin.(*os.File)
+	return ok && isatty.IsTerminal(file.Fd())
+}
+
+// IsTerminal reports whether what is written to w appears on a terminal.
+func IsTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
 	return ok && isatty.IsTerminal(file.Fd())
 }
 
