@@ -23,8 +23,10 @@ var reloads = flag.Int("reloads", 100, "how often the reload benchmark reloads a
 const (
 	busyStreams = 50
 	smallFleet  = 100
-	// An agent slows down if it loses more than a carrier a second.
-	reloadGap = time.Second
+	// An agent slows down once it has lost this many carriers more than one a second.
+	spareCarriers = 18
+	// reloadRest lets a daemon settle before its memory is read.
+	reloadRest = 100 * time.Millisecond
 )
 
 // BenchmarkReload reloads a daemon under busy streams, and fails if one of them waits
@@ -52,7 +54,10 @@ func BenchmarkReload(b *testing.B) {
 			defer t.end()
 			daemon := c.start(t)
 			var turns []figures
-			for range c.reloads {
+			for i, start := 0, time.Now(); i < c.reloads; i++ {
+				if daemon.Daemon == daemon.gateway.Daemon { // an agent's successor counts afresh
+					time.Sleep(time.Until(start.Add(time.Duration(i-spareCarriers) * time.Second)))
+				}
 				turns = append(turns, daemon.reload(t))
 			}
 			pauses := column(turns, "pause")
@@ -100,7 +105,7 @@ func (r *reloaded) reload(t *turn) figures {
 	rig.Holdfast(t, "reload", "--dir", r.dir).Output()
 	r.gateway.awaitAgents(t)
 	back := time.Since(start)
-	time.Sleep(max(reloadGap-back, reloadGap/4))
+	time.Sleep(reloadRest)
 	return figures{
 		"pause": r.echoes.longestWait().Seconds() * 1000, "back": back.Seconds(),
 		"MiB": rss(t, r.Pid()) / (1 << 20), "descriptors": descriptors(t, r.Pid()),

@@ -204,7 +204,11 @@ func (g *Gateway) start(cfg Config) error {
 	if err := g.cluster.Join(g.tasks.ctx, clusterEvents(g.links, g.feed, g.messages.box, g.monitor)); err != nil {
 		return err
 	}
-	return g.admin.start(cfg)
+	if err := g.admin.start(cfg); err != nil {
+		return err
+	}
+	g.process.OnFreeze(func() { g.links.freezeIdle(g.process) }) // registered last, to be called first
+	return nil
 }
 
 var errClosed = &holdfast.Error{Reason: holdfast.Closed, Detail: "the gateway is closed"}
@@ -250,8 +254,11 @@ func (g *Gateway) stop() {
 	g.tasks.Wait()
 	g.admin.service.Close() // after the admin port, whose last requests may be for streams
 	g.listeners.close()
-	g.observer.close()
-	g.observer.save()
+	if g.process.Leaving() {
+		g.observer.save()
+	} else {
+		g.observer.close()
+	}
 	g.leader.close()
 	g.cluster.Close()
 	g.inbound.services.Wait()

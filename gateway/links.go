@@ -36,6 +36,7 @@ type linkTable struct {
 	offers    uint64
 	admission *pace.Admission
 	stopping  bool
+	reloading bool      // links are being frozen, the idle ones while streams may still be opened
 	restored  time.Time // when links were taken over in a reload, if any were
 	idle      idleSockets
 }
@@ -115,8 +116,8 @@ func (lt *linkTable) offer(agent store.Agent, resume []byte) (offer, error) {
 		}
 		return offer{agent: agent, id: p.held.id, resume: true}, nil
 	}
-	if lt.stopping {
-		return offer{}, lt.errStopping(lt.linked)
+	if lt.stopping || lt.reloading {
+		return offer{}, lt.refusal()
 	}
 	if !allowed {
 		return offer{}, &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: this agent connects too often", RetryAfter: helloEvery}
@@ -144,13 +145,13 @@ func (lt *linkTable) join(o offer, begin func(*heldLink)) (*heldLink, error) {
 	case p.held.holds(o.agent, o.id[:]):
 		if p.returned != nil {
 			p.returned()
-			p.returned = nil
+			p.returned, lt.restored = nil, prolong(lt.restored)
 		}
 		return p.held, nil
 	case o.resume:
 		return nil, &holdfast.Error{Reason: holdfast.LinkLost, Detail: "link lost: it ended before this carrier attached"}
-	case lt.stopping:
-		return nil, lt.errStopping(lt.linked)
+	case lt.stopping, lt.reloading:
+		return nil, lt.refusal()
 	case p.current(o.agent).Tenant != o.agent.Tenant:
 		return nil, errGivenTenant()
 	case p.held == nil:
@@ -360,17 +361,29 @@ func (lt *linkTable) isStopping() bool {
 	return lt.stopping
 }
 
+// refusal says why no link may begin. The mutex is held.
+func (lt *linkTable) refusal() error {
+	if lt.reloading {
+		return link.ErrHandedOver // with no wait, since its streams may be with the successor
+	}
+	return lt.errStopping(lt.linked)
+}
+
 // errStopping is for one of that many agents that must all come back.
 func (lt *linkTable) errStopping(agents int) error {
 	return &holdfast.Error{Reason: holdfast.Shutdown, Detail: stoppingText, RetryAfter: lt.admission.Spread(agents, mathrand.Float64())}
 }
 
-// drain lets no more links begin, and ends each as soon as it is idle, or
-// when ctx does.
-func (lt *linkTable) drain(ctx context.Context) {
+// stop lets no more links or streams begin.
+func (lt *linkTable) stop() {
 	lt.mu.Lock()
+	defer lt.mu.Unlock()
 	lt.stopping = true
-	lt.mu.Unlock()
+}
+
+// drain stops the table, and ends each link as soon as it is idle, or when ctx does.
+func (lt *linkTable) drain(ctx context.Context) {
+	lt.stop()
 	links := lt.all()
 	var leaving sync.WaitGroup
 	for _, l := range links {

@@ -187,9 +187,9 @@ func (o *observer) run() {
 }
 
 // close stores how the last carriers ended, once run has returned. If that fails, their
-// agents are taken for those of a gateway that was killed. A reload leaves this to the successor.
+// agents are taken for those of a gateway that was killed.
 func (o *observer) close() {
-	if len(o.unstored) == 0 || o.process.Leaving() {
+	if len(o.unstored) == 0 {
 		return
 	}
 	if err := o.cluster.Query(context.Background(), o.flush); err != nil {
@@ -211,6 +211,9 @@ func (o *observer) judgeSilences() {
 
 // flush stores the sightings that wait now or, if it is time, only a sign of life.
 func (o *observer) flush(ctx context.Context) error {
+	if o.process.Leaving() {
+		return nil // the successor does it, once the busy agents are back
+	}
 	waiting := locked.Keys(&o.mu, o.unstored)
 	o.flushed = len(waiting)
 	o.mu.Lock()

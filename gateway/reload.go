@@ -3,7 +3,9 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -31,7 +33,7 @@ type savedLink struct {
 	// Of its latest carrier.
 	Peer     holdfast.Peer
 	Software string
-	Moves    []Move
+	Move     Move // the earlier ones are with the observer, or stored
 	socket   carrierSocket
 }
 
@@ -50,8 +52,8 @@ func (g *Gateway) prepareReloads() {
 		return nil
 	})
 	g.process.OnFreeze(func() {
-		for l, saved := range g.links.stop() {
-			keepIfIdle(g.process, saved.Agent.Name, l, saved.socket)
+		g.links.stop()
+		for l, saved := range g.links.describe() {
 			handover.SaveLink(g.process, linkKind, saved, l, nil)
 		}
 		handover.Put(g.process, idKey, g.cluster.ID())
@@ -59,17 +61,16 @@ func (g *Gateway) prepareReloads() {
 	})
 }
 
-// stop lets no more links begin, and describes those that there are.
-func (lt *linkTable) stop() map[*link.Link]savedLink {
+// describe returns the links that there are, as the successor will know them.
+func (lt *linkTable) describe() map[*link.Link]savedLink {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
-	lt.stopping = true
 	links := make(map[*link.Link]savedLink, lt.linked)
 	for _, p := range lt.agents {
 		if h := p.held; h != nil {
 			links[h.link] = savedLink{
 				Agent: p.current(h.agent), ID: h.id, Serial: h.serial, Run: h.run, Began: h.began,
-				Peer: p.latest.peer, Software: p.latest.software, Moves: append([]Move(nil), p.moves...), socket: p.latest.socket,
+				Peer: p.latest.peer, Software: p.latest.software, Move: p.latest.Move, socket: p.latest.socket,
 			}
 		}
 	}
@@ -78,24 +79,27 @@ func (lt *linkTable) stop() map[*link.Link]savedLink {
 
 // restoreLinks comes before any agent can arrive.
 func (cs *carriers) restoreLinks() {
+	var busy []<-chan struct{}
 	for _, saved := range handover.Links[savedLink](cs.process, linkKind) {
 		cs.links.restore(saved.About, func(held *heldLink) (returned func()) {
 			cs.begin(held, saved.Restore)
 			// To look for a whole fleet's messages at once would hold up the start.
 			return func() { cs.mailbox.Attach(held.agent.Account(), held.link) }
 		})
+		if name := saved.About.Agent.Name; slices.ContainsFunc(saved.Streams(), isUsers) {
+			busy = append(busy, cs.links.nextArrival(name))
+		}
 	}
-	cs.tasks.Go(cs.links.idle.adopt(cs.tasks.ctx, cs.process))
+	cs.tasks.Go(cs.links.idle.adopt(cs.tasks.ctx, cs.process, busy))
 }
+
+func isUsers(s *link.Stream) bool { return !link.Reserved(s.Service()) }
 
 func (lt *linkTable) restore(saved savedLink, begin func(*heldLink) (returned func())) {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
 	p := lt.presenceOf(saved.Agent.Name)
-	p.identity, p.moves, p.latest = saved.Agent.Identity, saved.Moves, arrival{peer: saved.Peer, software: saved.Software}
-	if len(p.moves) > 0 {
-		p.latest.Move = p.moves[len(p.moves)-1]
-	}
+	p.identity, p.latest = saved.Agent.Identity, arrival{Move: saved.Move, peer: saved.Peer, software: saved.Software}
 	p.held = &heldLink{offer: offer{agent: saved.Agent, id: saved.ID, serial: saved.Serial, run: saved.Run}, began: saved.Began}
 	lt.linked++
 	lt.offers, lt.restored = max(lt.offers, saved.Serial), time.Now()
@@ -111,16 +115,30 @@ func (lt *linkTable) noteReload(held *heldLink) {
 }
 
 // returning reports whether an agent has yet to come back after a reload, its own or this
-// gateway's, and still counts as online.
+// gateway's, and still counts as online. That begins when its link is frozen.
 func (lt *linkTable) returning(name string) bool {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
 	p := lt.agents[name]
 	if p == nil || p.held == nil {
-		return false
+		return p != nil && lt.reloading
 	}
-	return p.latest.generation == 0 && time.Since(lt.restored) < store.OfflineAfter ||
+	return lt.reloading && !p.held.link.State().Attached ||
+		p.latest.generation == 0 && time.Since(lt.restored) < store.OfflineAfter ||
 		time.Since(p.reloads) < store.OfflineAfter && !p.held.link.State().Attached
+}
+
+// returnLull is the pause in a fleet's return after which the rest are taken to stay away.
+const returnLull = 3 * time.Second
+
+// prolong is told of an agent that has come back after a reload. It returns the time from
+// which the others have [store.OfflineAfter] to follow, and which was restored until now.
+// A large fleet needs longer than that for its handshakes alone.
+func prolong(restored time.Time) time.Time {
+	if left := store.OfflineAfter - time.Since(restored); left > 0 && left < returnLull {
+		return restored.Add(returnLull - left)
+	}
+	return restored
 }
 
 func (lt *linkTable) heldBy(name string) *heldLink {
@@ -137,22 +155,36 @@ func (lt *linkTable) heldBy(name string) *heldLink {
 type savedObserver struct {
 	ID        string
 	Sightings int64
-	Missing   map[string]store.Sighting
+	Missing   map[string]store.Sighting // besides those whose loss is the last in Unstored
 	Unstored  map[string][]store.Sighting
 }
 
-// save comes after the last carrier has ended.
+// save is for a reload, and comes after the last carrier has ended.
 func (o *observer) save() {
-	if o.process.Leaving() {
-		handover.Put(o.process, observerKey, savedObserver{ID: o.id, Sightings: o.sightings, Missing: o.missing, Unstored: o.unstored})
+	missing := maps.Clone(o.missing)
+	for identity := range unstoredLosses(o.unstored) {
+		delete(missing, identity)
 	}
+	handover.Put(o.process, observerKey, savedObserver{ID: o.id, Sightings: o.sightings, Missing: missing, Unstored: o.unstored})
 }
 
 func (o *observer) restore() {
 	if saved, ok := handover.Get[savedObserver](o.process, observerKey); ok {
 		o.id, o.sightings, o.restored = saved.ID, saved.Sightings, time.Now()
 		maps.Copy(o.missing, saved.Missing)
+		maps.Insert(o.missing, unstoredLosses(saved.Unstored))
 		maps.Copy(o.unstored, saved.Unstored)
+		o.flushed = len(o.unstored) // so that these gather while the busy agents come back
+	}
+}
+
+func unstoredLosses(unstored map[string][]store.Sighting) iter.Seq2[string, store.Sighting] {
+	return func(yield func(string, store.Sighting) bool) {
+		for identity, waiting := range unstored {
+			if last := waiting[len(waiting)-1]; last.Kind == store.Lost && !yield(identity, last) {
+				return
+			}
+		}
 	}
 }
 
@@ -160,7 +192,13 @@ func (o *observer) restore() {
 // has now arrived. The mutex is held.
 func (o *observer) excuse(identity string) {
 	end, missing := o.missing[identity]
-	if missing && end.Kind == store.Lost && time.Since(end.Time) >= store.OfflineAfter && time.Since(o.restored) < store.OfflineAfter {
+	if !missing || end.Kind != store.Lost {
+		return
+	}
+	if end.Reason == holdfast.GatewayStopped {
+		o.restored = prolong(o.restored)
+	}
+	if time.Since(end.Time) >= store.OfflineAfter && time.Since(o.restored) < store.OfflineAfter {
 		end.Time = o.restored
 		o.note(end)
 	}

@@ -21,19 +21,18 @@ var ErrHandedOver error = &holdfast.Error{Reason: holdfast.Shutdown, Detail: "th
 // Later releases read it by the names of its fields.
 type Snapshot struct {
 	Grace, RTT         time.Duration
-	Remote             *holdfast.Peer
 	Generation         uint64
 	NextID, NextPeerID uint64
-	Pause, PeerPause   holdfast.Pause
+	Pause, PeerPause   holdfast.Pause `json:",omitzero"`
 
-	Received, Acked uint64
-	Log, Urgent     [][]byte
-	Streams         []streamSnapshot
+	Received, Acked uint64           `json:",omitzero"`
+	Log, Urgent     [][]byte         `json:",omitzero"`
+	Streams         []streamSnapshot `json:",omitzero"`
 
 	// A local link keeps its carrier. Sent is the position up to which the log was
 	// written to that, and Partial is what was read of its next frame.
-	Sent    uint64
-	Partial []byte
+	Sent    uint64 `json:",omitzero"`
+	Partial []byte `json:",omitzero"`
 }
 
 type streamSnapshot struct {
@@ -67,7 +66,7 @@ func (l *Link) Freeze() *Snapshot {
 		return nil
 	}
 	snap := &Snapshot{
-		Grace: l.cfg.Grace, RTT: l.rtt, Remote: peerAt(l.remote), Generation: l.generation, NextID: l.nextID, NextPeerID: l.nextPeerID,
+		Grace: l.cfg.Grace, RTT: l.rtt, Generation: l.generation, NextID: l.nextID, NextPeerID: l.nextPeerID,
 		Pause: l.pause, PeerPause: l.peerPause,
 		Received: l.received, Acked: l.log.acked, Log: l.log.frames.save(), Urgent: l.urgent.save(), Sent: l.log.sent, Partial: partial,
 	}
@@ -123,7 +122,7 @@ func Restore(cfg Config, snap *Snapshot) (*Link, map[uint64]*Stream) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.startExpiry(nil)
-	return l, l.restore(snap, nil)
+	return l, l.restore(snap)
 }
 
 // RestoreLocal is [Restore] for a [Local] link, on the connection that it had.
@@ -131,7 +130,7 @@ func RestoreLocal(cfg Config, snap *Snapshot, conn net.Conn) (*Link, *Carrier, m
 	l, c := Local(cfg, resumedConn{conn, io.MultiReader(bytes.NewReader(snap.Partial), conn)})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	open := l.restore(snap, conn.RemoteAddr())
+	open := l.restore(snap)
 	for l.log.sent < snap.Sent {
 		l.log.next().release()
 	}
@@ -147,8 +146,8 @@ type resumedConn struct {
 
 func (c resumedConn) Read(p []byte) (int, error) { return c.from.Read(p) }
 
-func (l *Link) restore(snap *Snapshot, remote net.Addr) map[uint64]*Stream {
-	l.rtt, l.remote, l.generation = snap.RTT, addrOf(snap.Remote, remote), snap.Generation
+func (l *Link) restore(snap *Snapshot) map[uint64]*Stream {
+	l.rtt, l.generation = snap.RTT, snap.Generation
 	l.nextID, l.nextPeerID, l.received = snap.NextID, snap.NextPeerID, snap.Received
 	l.pause, l.peerPause = snap.Pause, snap.PeerPause
 	l.urgent.load(snap.Urgent)
@@ -168,7 +167,9 @@ func (l *Link) restore(snap *Snapshot, remote net.Addr) map[uint64]*Stream {
 
 func (s *Stream) restore(snap streamSnapshot) {
 	l, w := s.link, &s.window
-	s.start, s.remote = snap.Start, addrOf(snap.Remote, l.remote)
+	if s.start = snap.Start; snap.Remote != nil {
+		s.remote = snap.Remote.Addr()
+	}
 	s.accepted, s.closed, s.gotFin, s.sentFin = snap.Accepted, snap.Closed, snap.GotFin, snap.SentFin
 	s.written, s.arrived, s.inOffset, s.credit = snap.Written, snap.Arrived, snap.InOffset, snap.Credit
 	s.in.load(snap.In)
@@ -239,11 +240,4 @@ func peerAt(addr net.Addr) *holdfast.Peer {
 		return &peer
 	}
 	return nil
-}
-
-func addrOf(peer *holdfast.Peer, otherwise net.Addr) net.Addr {
-	if peer == nil {
-		return otherwise
-	}
-	return peer.Addr()
 }

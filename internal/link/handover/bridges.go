@@ -111,7 +111,7 @@ func (p *Process) Settle(log *slog.Logger) {
 			file.Close()
 		}
 	}
-	p.past.Links, p.past.Bridges, p.past.Attachments, p.files, p.restored = nil, nil, nil, nil, nil
+	p.past.Links, p.past.Bridges, p.past.Attachments, p.past.Values, p.files, p.restored = nil, nil, nil, nil, nil, nil
 	if p.log = log; p.failure != nil {
 		log.Error("cannot reload, so the old process goes on", "error", p.failure, "streams", p.kept)
 	} else if p.Reloaded() {

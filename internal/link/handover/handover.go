@@ -187,7 +187,8 @@ func Put[T any](p *Process, key string, v T) {
 	p.next.Values[key], _ = json.Marshal(v)
 }
 
-// Get returns what the predecessor has put under key, if anything.
+// Get returns what the predecessor has put under key, if anything. Call it before
+// [Process.Settle].
 func Get[T any](p *Process, key string) (v T, ok bool) {
 	ok = p != nil && json.Unmarshal(p.past.Values[key], &v) == nil
 	return v, ok

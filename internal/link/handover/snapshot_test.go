@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -108,6 +109,7 @@ func resume(t *testing.T, saved []byte) {
 	if attached := Attachments[string](p, "program"); len(attached) != 1 || attached[0].About != "pid" || len(attached[0].Files) != 1 {
 		t.Errorf("the attachments are %v", attached)
 	}
+	answer, _ := Get[int](p, "answer")
 	p.Settle(slog.New(slog.DiscardHandler))
 	connect(t, agent, gateway)
 
@@ -116,7 +118,7 @@ func resume(t *testing.T, saved []byte) {
 	if got := string(far.Held[0]) + string(rest); got != "held, unread, unsent" || err != nil || far.Notes["key"] != "hash" {
 		t.Errorf("read %q, %v, with the notes %v", got, err, far.Notes)
 	}
-	if answer, _ := Get[int](p, "answer"); answer != 42 || len(routed) != 2 {
+	if answer != 42 || len(routed) != 2 {
 		t.Errorf("the value is %d, and the streams %q were routed again; want 42, and the two that were never used", answer, routed)
 	}
 }
@@ -155,9 +157,12 @@ func TestASnapshotKeepsPathsPeersAndPausesAsTheyAre(t *testing.T) {
 		Local: true, SNI: "sni", ALPN: "alpn", JA3: "ja3", JA4: "ja4", Handshake: time.Millisecond, Transport: "poll",
 	}
 	saved := snapshot{Executable: path, Listeners: []savedListener{{Addr: "unix:" + path}}, Links: []savedLink{
-		{State: &link.Snapshot{Remote: peer, Pause: holdfast.Pause{All: true}, PeerPause: holdfast.Pause{Services: []string{"ssh"}, Topics: []string{"job"}}}},
-		{State: &link.Snapshot{Remote: &holdfast.Peer{}, Received: math.MaxUint64, Partial: []byte(path)}},
+		{State: &link.Snapshot{Pause: holdfast.Pause{All: true}, PeerPause: holdfast.Pause{Services: []string{"ssh"}, Topics: []string{"job"}}}},
+		{State: &link.Snapshot{Received: math.MaxUint64, Partial: []byte(path)}},
 	}}
+	streams := &saved.Links[0].State.Streams // whose type has no name here
+	*streams = slices.Grow(*streams, 2)[:2]
+	(*streams)[0].Remote, (*streams)[1].Remote = peer, &holdfast.Peer{}
 	var file bytes.Buffer
 	var got snapshot
 	must(t, saved.write(&file))
