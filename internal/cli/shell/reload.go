@@ -34,11 +34,12 @@ func runReloadable(ctx context.Context, env *Env, daemon Reloadable, environ []s
 		}
 		<-process.Frozen()
 		env.flushLog()
-		failure := process.Exec()
+		failure := process.Exec(env.releaseSignals)
 		if failure == nil {
 			return nil
 		}
-		ctx, _ = untilSignal(ctx) // which lasts as long as the process
+		env.releaseSignals() // unless Exec has come that far
+		ctx, env.releaseSignals = untilSignal(ctx)
 		signal.Notify(env.hangups, syscall.SIGHUP)
 		if process, err = process.Recover(ctx, failure); err != nil {
 			return err

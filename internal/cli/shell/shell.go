@@ -20,6 +20,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -56,15 +57,17 @@ type Env struct {
 	parse   func() (*line, error)
 	hangups chan os.Signal
 	done    chan struct{} // closed when the command has returned
+
+	releaseSignals func() // see untilSignal
 }
 
 // Main parses args into a Grammar, runs the chosen command and returns the exit
 // status.
 func Main[Grammar any](p Program, args []string) int {
-	ctx, stop := untilSignal(context.Background())
-	defer stop()
+	ctx, release := untilSignal(context.Background())
+	defer release()
 
-	env := &Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	env := &Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, releaseSignals: release}
 	return asService(ctx, env, func(ctx context.Context) int {
 		defer env.flushLog()
 		err := run[Grammar](ctx, p, args, env)
@@ -79,9 +82,25 @@ func Main[Grammar any](p Program, args []string) int {
 	})
 }
 
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
+// untilSignal returns a context that SIGINT and SIGTERM end, until release is called. Once
+// that has returned, a signal has either ended the context or will kill the process.
+// [signal.NotifyContext] would drop one that is on its way.
+func untilSignal(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	signals, done := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	stop := sync.OnceFunc(func() {
+		signal.Stop(signals)
+		close(signals)
+		<-done
+	})
+	go func() {
+		defer close(done)
+		if _, caught := <-signals; caught {
+			cancel()
+			time.AfterFunc(signalEcho, stop)
+		}
+	}()
 	return ctx, stop
 }
 

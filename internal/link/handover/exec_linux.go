@@ -16,8 +16,9 @@ import (
 
 // Exec replaces a process that is frozen, and whose daemon has stopped. It returns nil
 // if the daemon has been told to stop meanwhile: the process must then exit, which resets
-// the streams. After a failure no signal is caught any more, and [Process.Recover] is next.
-func (p *Process) Exec() error {
+// the streams. It calls releaseSignals last, after which SIGINT and SIGTERM must have ended
+// the process's context or be fatal. After a failure, [Process.Recover] is next.
+func (p *Process) Exec(releaseSignals func()) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.saveAttachments()
@@ -35,7 +36,7 @@ func (p *Process) Exec() error {
 	if err := p.next.write(file); err != nil {
 		return fmt.Errorf("write the snapshot: %w", err)
 	}
-	signal.Reset(os.Interrupt, syscall.SIGTERM) // one that is caught from here on would be lost
+	releaseSignals() // one that is caught from here on would be lost
 	if p.ctx.Err() != nil {
 		return nil
 	}

@@ -12,6 +12,5 @@ func TestADaemonThatIsToldToStopDuringAReloadHasNoSuccessor(t *testing.T) {
 	must(t, err)
 	p.next.Executable = "/nonexistent"
 	p.freeze()
-	stop()
-	must(t, p.Exec())
+	must(t, p.Exec(stop))
 }

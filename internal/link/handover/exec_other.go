@@ -5,7 +5,7 @@ package handover
 import "context"
 
 // Exec is never reached here, since every check fails.
-func (*Process) Exec() error { return ErrUnsupported }
+func (*Process) Exec(func()) error { return ErrUnsupported }
 
 // Recover is never reached either.
 func (*Process) Recover(_ context.Context, cause error) (*Process, error) { return nil, cause }
