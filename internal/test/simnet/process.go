@@ -62,7 +62,7 @@ func (p *Process) Kill(reset bool) {
 	}
 	n.mu.Unlock()
 	for _, c := range conns {
-		_ = c.shut(reset || c.abortive.Load()) // it may be closed already
+		_ = c.shut(reset || c.abortive.Load() || c.queued.Load()) // it may be closed already
 	}
 	for _, ln := range listeners {
 		ln.Close()
