@@ -16,6 +16,8 @@ ARG TARGETOS TARGETARCH
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
 RUN go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/holdfast && \
 	go build -trimpath -ldflags='-s -w -funcalign=16' -tags nethttpomithttp2 -o /out/ ./cmd/holdfast-agent && \
+	deploy/notices /out/holdfast >/out/holdfast-notices.txt && \
+	deploy/notices /out/holdfast-agent >/out/holdfast-agent-notices.txt && \
 	cp /etc/ssl/certs/ca-certificates.crt /out && \
 	install -d -m 700 /out/skeleton/data && \
 	install -d -m 1777 /out/skeleton/tmp
@@ -34,16 +36,19 @@ ENV HOLDFAST_DIR=/data
 
 FROM base AS agent
 COPY --from=files /out/holdfast-agent /usr/bin/
+COPY --from=files /out/holdfast-agent-notices.txt /usr/share/doc/holdfast-agent/
 ENTRYPOINT ["/usr/bin/holdfast-agent"]
 CMD ["agent"]
 
 # For set-up scripts, such as the one in compose.yaml.
 FROM busybox:1.37 AS shell
 COPY --from=files /out/holdfast /usr/bin/
+COPY --from=files /out/holdfast-notices.txt /usr/share/doc/holdfast/
 USER 65532:65532
 ENV HOLDFAST_DIR=/data
 
 FROM base
 COPY --from=files /out/holdfast /usr/bin/
+COPY --from=files /out/holdfast-notices.txt /usr/share/doc/holdfast/
 ENTRYPOINT ["/usr/bin/holdfast"]
 CMD ["--help"]

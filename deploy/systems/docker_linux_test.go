@@ -38,6 +38,7 @@ func imagesHoldTheRelease(g *guest) {
 			prints '^drwx------ 65532/65532 .* data/$' cat files
 			prints '^drwxrwxrwt .* tmp/$' cat files
 			prints '^-rw-r--r-- .* etc/ssl/certs/ca-certificates.crt$' cat files
+			prints "^-rw-r--r-- .* usr/share/doc/$name/$name-notices.txt$" cat files
 		done
 		docker run --rm --read-only --volume state:/data holdfast init --name agents.example.com:443`)
 }
