@@ -3,9 +3,9 @@
 package sock
 
 import (
+	"errors"
 	"io"
 	"net"
-	"syscall"
 )
 
 // A Poller can watch no socket on this system.
@@ -21,4 +21,4 @@ func (*Poller) Watch(net.Conn, func()) *Watch { return nil }
 func (*Watch) Stop() {}
 
 // ErrWouldBlock is never returned.
-const ErrWouldBlock = syscall.EAGAIN
+var ErrWouldBlock = errors.New("nothing has arrived")
