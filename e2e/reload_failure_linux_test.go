@@ -133,13 +133,14 @@ func TestACrashAtAnyStepOfAReloadResetsStreamsAndLosesNoMessage(t *testing.T) {
 					wantReset(t, "an end of a stream", conn)
 				}
 			}
-			var received string
+			var lines strings.Builder
 			rig.Eventually(t, "every message", func() bool {
 				for _, dir := range []string{b.Dir, b.agent.dir} {
-					received += b.Holdfast("recv", "--dir", dir, "notes").Output()
+					lines.WriteString(b.Holdfast("recv", "--dir", dir, "notes").Output())
 				}
-				return strings.Count(received, `"id"`) >= 80
+				return strings.Count(lines.String(), `"id"`) >= 80
 			})
+			received := lines.String()
 			for _, id := range sent {
 				if n := strings.Count(received, id); n != 1 {
 					t.Errorf("message %s was received %d times", id, n)

@@ -115,7 +115,7 @@ func assemble(cfg Config, inst *installation.Installation, platform cluster.Plat
 	g.observer = newObserver(e, inst.Store(), g.cluster)
 	g.fleet = &fleet{directory: directory, links: g.links, observer: g.observer, cluster: g.cluster}
 	g.dialer = &dialer{env: e, directory: directory, links: g.links, cluster: g.cluster}
-	shares := newShares(linkMemory)
+	shares := newShares()
 	g.messages = newMessages(e, cfg, inst.Store(), directory, g.cluster, shares)
 	g.inbound = newInbound(e, cfg, g.links, g.messages.box, shares)
 	g.renewals = newRenewals(e, inst, g.links)

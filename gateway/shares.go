@@ -38,8 +38,8 @@ type share struct {
 	booked time.Time // when the turns that it has been given are over
 }
 
-func newShares(memory int) *shares {
-	return &shares{memory: link.NewBudget(memory), tenants: map[string]*share{}}
+func newShares() *shares {
+	return &shares{memory: link.NewBudget(linkMemory), tenants: map[string]*share{}}
 }
 
 // join counts a link of the tenant until leave is called.

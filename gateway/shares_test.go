@@ -8,7 +8,7 @@ import (
 
 func TestATenantsStreamsArePacedOnlyBesideAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ss := newShares(linkMemory)
+		ss := newShares()
 		flood := func() (wait time.Duration) {
 			for range 2 * ss.tenants["acme"].opens.Burst {
 				wait = ss.opened("acme")
@@ -35,7 +35,7 @@ func TestATenantsStreamsArePacedOnlyBesideAnother(t *testing.T) {
 func TestOnlyATenantThatMovesWithoutEndIsHeldUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const fleet = 500
-		ss := newShares(linkMemory)
+		ss := newShares()
 		for range fleet {
 			ss.join("acme")
 		}

@@ -24,7 +24,7 @@ func crowd(ss *shares, tenant string, streams int) (wait time.Duration) {
 
 func TestTenantsTakeTurnsOnlyBesideAnActiveOneAndShortOfCPU(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ss := newShares(linkMemory)
+		ss := newShares()
 		wantFree := func(when string) {
 			t.Helper()
 			streamWait := crowd(ss, "acme", 1e5)
@@ -77,14 +77,14 @@ func TestTenantsTakeTurnsOnlyBesideAnActiveOneAndShortOfCPU(t *testing.T) {
 
 func TestTurnsAreEvenlySpaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ss := newShares(linkMemory)
+		ss := newShares()
 		ss.join("acme")
 		globex, _ := ss.join("globex")
 		globex.active()
 		starve(ss)
 		gap := streamCost * scarceShare / time.Duration(runtime.GOMAXPROCS(0))
-		for i := range time.Duration(100) {
-			if got, want := ss.streamTurn("acme"), max(i*gap-turnCredit, 0); got != want {
+		for i := range 100 {
+			if got, want := ss.streamTurn("acme"), max(time.Duration(i)*gap-turnCredit, 0); got != want {
 				t.Fatalf("stream %d waits for %v, want %v", i, got, want)
 			}
 		}

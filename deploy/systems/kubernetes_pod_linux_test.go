@@ -120,15 +120,15 @@ func (p *pod) command(c container, args ...string) *rig.Cmd {
 		t.Fatalf("%s runs as root, or can write to its image", p.Metadata.Name)
 	}
 	binary, _, _ := strings.Cut(path.Base(c.Image), ":")
-	script := fmt.Sprintf(`cd %s; chmod 755 .; mount --bind . .; cd "$PWD"
+	script := []string{fmt.Sprintf(`cd %s; chmod 755 .; mount --bind . .; cd "$PWD"
 		attach() { if [ -d $2 ]; then mkdir -p .$3; elif [ ! -e .$3 ]; then install -D /dev/null .$3; fi; mount --bind -o $1 $2 .$3; }
-		attach ro %s /usr/bin/%s; attach rw /proc /proc; attach rw /dev/null /dev/null`+"\n", root, rig.Binary(t, binary), binary)
+		attach ro %s /usr/bin/%s; attach rw /proc /proc; attach rw /dev/null /dev/null`, root, rig.Binary(t, binary), binary)}
 	for _, m := range c.VolumeMounts {
-		script += fmt.Sprintln("attach", map[bool]string{true: "ro", false: "rw"}[m.ReadOnly], filepath.Join(p.dirs[m.Name], m.SubPath), m.MountPath)
+		script = append(script, fmt.Sprintln("attach", map[bool]string{true: "ro", false: "rw"}[m.ReadOnly], filepath.Join(p.dirs[m.Name], m.SubPath), m.MountPath))
 	}
-	script += `attach ro /etc/hosts /etc/hosts; chmod a+r /etc/hosts; mount -o remount,bind,ro .; exec env -i "$@"`
+	script = append(script, `chmod a+r /etc/hosts; attach ro /etc/hosts /etc/hosts; mount -o remount,bind,ro .; exec env -i "$@"`)
 
-	words := []string{"-ec", script, "sh", "HOLDFAST_DIR=/data"}
+	words := []string{"-ec", strings.Join(script, "\n"), "sh", "HOLDFAST_DIR=/data"}
 	for _, from := range c.EnvFrom {
 		for name, value := range p.k.secret(from.SecretRef.Name) {
 			words = append(words, name+"="+string(value))

@@ -38,11 +38,11 @@ type machine struct {
 	saved  map[string]bool // the states that QEMU has
 }
 
-// bootstrap returns a directory that holds a Debian system, from this host's mirror.
-func bootstrap(t *testing.T) string {
-	root, stamp := debianDir+"/root", debianDir+"/packages"
+// bootstrap puts a Debian system in root, from this host's mirror.
+func bootstrap(t *testing.T, root string) {
+	stamp := debianDir + "/packages"
 	if made, _ := os.ReadFile(stamp); string(made) == debianSuite+" "+debianPackages {
-		return root
+		return
 	}
 	mirrors := strings.Fields(rig.Command(t, "apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").Output())
 	if len(mirrors) == 0 {
@@ -54,11 +54,11 @@ func bootstrap(t *testing.T) string {
 	build(t, "unshare", "--mount", testenv.Tool(t, "debootstrap"), "--arch=amd64", "--variant=minbase",
 		"--include="+debianPackages, debianSuite, root, mirrors[0])
 	must(t, os.WriteFile(stamp, []byte(debianSuite+" "+debianPackages), 0o600))
-	return root
 }
 
 func startQEMU(t *testing.T) {
-	root, disk := bootstrap(t), debianDir+"/disk"
+	root, disk := debianDir+"/root", debianDir+"/disk"
+	bootstrap(t, root)
 	build(t, "sh", "-ec", `rm -f "$0"/var/cache/apt/archives/*.deb "$1"
 		install testdata/debian/serve "$0/usr/local/sbin"
 		install -m 644 testdata/debian/serve.service "$0/etc/systemd/system"

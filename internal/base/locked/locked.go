@@ -19,7 +19,7 @@ func All[K comparable, V any](mu sync.Locker, m map[K]V) iter.Seq2[K, V] {
 				return
 			}
 			mu.Unlock()
-			mu.Lock() //nolint:gocritic // whoever has waited a millisecond goes first
+			mu.Lock() // whoever has waited a millisecond goes first
 		}
 	}
 }
