@@ -3,12 +3,15 @@ package simdb
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"io"
 	"strings"
 
 	"modernc.org/sqlite"
+
+	"github.com/holdfast/holdfast/internal/store/pipeline"
 )
 
 type connector struct{ client *Client }
@@ -95,6 +98,31 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	result, err := c.request(ctx, true, query, valuesOf(args))
 	return &result, err
 }
+
+// Pipeline runs the statements in turn, through a pool of c alone that converts their values.
+func (c *conn) Pipeline(ctx context.Context, statements []pipeline.Statement) error {
+	pool := sql.OpenDB(sole{conn: c})
+	defer pool.Close()
+	session, err := pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	for _, s := range statements {
+		if err := s.Run(ctx, session); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sole is a connector that has one connection.
+type sole struct {
+	connector
+	conn *conn
+}
+
+func (s sole) Connect(context.Context) (driver.Conn, error) { return s.conn, nil }
 
 func valuesOf(named []driver.NamedValue) []driver.Value {
 	args := make([]driver.Value, len(named))
