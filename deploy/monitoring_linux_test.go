@@ -29,8 +29,9 @@ func TestAlertsAndChartsUseMetricsThatAreExported(t *testing.T) {
 	prometheus := startPrometheus(t, j.agentAdmin, j.gatewayAdmin, j.edgeAdmin, startSharedGateway(t, j.holdfast))
 	// Some counters appear only once a connection has ended, or been refused.
 	j.run("agents", "revoke", "acme-01").Output()
-	j.agent.Wait()
-	j.agent.Restart().Wait()
+	j.agent.WaitLog("stopped dialling")
+	j.agent.Restart().WaitLog("stopped dialling")
+	j.agent.Kill()
 	j.startAgent(unpacked(t, "holdfast-agent"), "acme-02")
 
 	for _, name := range regexp.MustCompile(`holdfast_\w+`).FindAllString(read(t, "alerts.yml")+read(t, "grafana.json"), -1) {
