@@ -15,7 +15,8 @@ COPY . .
 ARG TARGETOS TARGETARCH
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
 RUN go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/holdfast && \
-	go build -trimpath -ldflags='-s -w -funcalign=16' -tags nethttpomithttp2 -o /out/ ./cmd/holdfast-agent && \
+	go build -trimpath -ldflags='-s -w -funcalign=16' -tags nethttpomithttp2 \
+		-gcflags=github.com/alecthomas/kong=-l -gcflags=./internal/cli/...=-l -o /out/ ./cmd/holdfast-agent && \
 	deploy/notices /out/holdfast >/out/holdfast-notices.txt && \
 	deploy/notices /out/holdfast-agent >/out/holdfast-agent-notices.txt && \
 	cp /etc/ssl/certs/ca-certificates.crt /out && \
