@@ -29,7 +29,7 @@ var smallMaps = []string{
 }
 
 // lastWalks are the functions that run only while no carrier is let in.
-var lastWalks = []string{"linkTable.stop", "observer.restore", "Mailbox.Close"}
+var lastWalks = []string{"linkTable.stop", "observer.save", "observer.restore", "Mailbox.Close"}
 
 // A map of the whole fleet must be gone through with package locked, or every
 // carrier would wait until that is done.

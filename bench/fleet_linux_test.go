@@ -162,13 +162,13 @@ func (r *fleetRun) phaseAfter(name string, event, wait func()) {
 
 // onlineQuery counts the agents whose latest carrier is stored as attached to a gateway that runs.
 func (r *fleetRun) onlineQuery() string {
-	query := `SELECT count(*) FROM presence WHERE online AND reason = ''`
+	query := []string{`SELECT count(*) FROM presence WHERE online AND reason = ''`}
 	for i, g := range r.gateways {
 		if !g.Running() {
-			query += fmt.Sprintf(` AND observer IN (SELECT id FROM gateways WHERE address <> '%s')`, r.peers[i])
+			query = append(query, fmt.Sprintf(`observer IN (SELECT id FROM gateways WHERE address <> '%s')`, r.peers[i]))
 		}
 	}
-	return query
+	return strings.Join(query, " AND ")
 }
 
 // A liveStream makes a request of 64 bytes every 20 ms.

@@ -273,7 +273,7 @@ func TestASuccessorMigratesTheDatabases(t *testing.T) {
 	advance()
 	finish()
 	b.agent.Stop()
-	wantRefusal(t, b.Holdfast("dead", "list", "--dir", b.agent.dir), 1, "newer")
+	wantRefusal(t, b.Holdfast("agent", "--dir", b.agent.dir, "--check-config"), 1, "newer")
 }
 
 func TestAReleasedAgentResumesAfterAReload(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/base/locked"
 	"github.com/holdfast/holdfast/internal/link"
 	"github.com/holdfast/holdfast/internal/link/handover"
 	"github.com/holdfast/holdfast/internal/store"
@@ -63,10 +64,8 @@ func (g *Gateway) prepareReloads() {
 
 // describe returns the links that there are, as the successor will know them.
 func (lt *linkTable) describe() map[*link.Link]savedLink {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	links := make(map[*link.Link]savedLink, lt.linked)
-	for _, p := range lt.agents {
+	links := make(map[*link.Link]savedLink, lt.size())
+	for _, p := range locked.All(&lt.mu, lt.agents) {
 		if h := p.held; h != nil {
 			links[h.link] = savedLink{
 				Agent: p.current(h.agent), ID: h.id, Serial: h.serial, Run: h.run, Began: h.began,

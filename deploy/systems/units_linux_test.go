@@ -4,7 +4,7 @@ package systems
 var witnessed = &state{"witnessed", installed, func(g *guest) {
 	g.run(`
 		daemon proxy proxy socat TCP-LISTEN:443,fork,reuseaddr TCP:198.51.100.2:7443
-		hf edges add ams1 198.51.100.5:443 --proxy-header off
+		hf edges add ams1 198.51.100.5:443
 		grep -E '^(origin|pin)' /etc/holdfast/edge.toml >>/etc/holdfast/witness.toml
 		systemctl enable --now holdfast-witness
 		both_report() { same "$(hf edges list --json | grep -c '"memory_total": *[1-9]')" 2; }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -186,6 +187,7 @@ func TestManyTenantsAreCountedAndToldSeldom(t *testing.T) {
 			}
 			return len(digest)
 		}
+		synctest.Wait() // or the monitor's first round would count the tenants as they join
 		for i := range tenants {
 			join(i)
 		}

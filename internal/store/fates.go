@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 // Fate returns what is known of a message that was sent from here, or "".

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 // The directions of a message.

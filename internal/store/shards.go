@@ -4,7 +4,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 // A transaction on a server spends its time on round trips, so a process has several

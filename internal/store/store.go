@@ -13,7 +13,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 // ErrNotFound reports that no row has the given key.

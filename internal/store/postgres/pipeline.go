@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/holdfast/holdfast/internal/store/pipeline"
+	"github.com/holdfast/holdfast/internal/base/pipeline"
 )
 
 // inFailedTransaction is a status with which the server ends its answers.
