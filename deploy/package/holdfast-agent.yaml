@@ -19,5 +19,6 @@ contents:
     type: config|noreplace
     file_info: {mode: 0640, group: holdfast-agent} # it may hold a proxy's password
   - {src: completion, dst: /usr/share/bash-completion/completions/holdfast-agent}
+  - {dst: /usr/share/doc/holdfast-agent, type: dir} # or rpm would leave it behind
   - {src: LICENSE, dst: /usr/share/doc/holdfast-agent/copyright}
   - {src: holdfast-agent-notices.txt, dst: /usr/share/doc/holdfast-agent/}

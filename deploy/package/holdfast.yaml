@@ -25,6 +25,7 @@ contents:
     type: config|noreplace
     file_info: {mode: 0640, group: holdfast} # a webhook's URL may be a secret
   - {src: completion, dst: /usr/share/bash-completion/completions/holdfast}
+  - {dst: /usr/share/doc/holdfast, type: dir} # or rpm would leave it behind
   - {src: LICENSE, dst: /usr/share/doc/holdfast/copyright}
   - {src: holdfast-notices.txt, dst: /usr/share/doc/holdfast/}
   # Laid out as in the source, so that the manual's links hold.
