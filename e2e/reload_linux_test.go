@@ -271,9 +271,14 @@ func TestASuccessorMigratesTheDatabases(t *testing.T) {
 	b.gateway.upgrade(rig.Binary(t, "holdfast"))
 	wantRefusal(t, b.gateway.reloadCommand(), 1, "newer")
 	advance()
+
+	// An agent's streams never depend on its database.
+	b.agent.upgrade(rig.Binary(t, "holdfast"))
+	b.agent.reload()
 	finish()
-	b.agent.Stop()
-	wantRefusal(t, b.Holdfast("agent", "--dir", b.agent.dir, "--check-config"), 1, "newer")
+	if status := b.Holdfast("status", "--dir", b.agent.dir).Run().Stdout; !strings.Contains(status, "a newer Holdfast wrote it") {
+		t.Errorf("the earlier build says:\n%s", status)
+	}
 }
 
 func TestAReleasedAgentResumesAfterAReload(t *testing.T) {
