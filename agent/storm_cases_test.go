@@ -50,8 +50,8 @@ func TestAStreamEndsAtItsAgentWhenTheGatewayThatDialledItVanishes(t *testing.T) 
 func TestAMessageIsDeliveredThoughTheAnswerToItsCommitWasLost(t *testing.T) {
 	inCluster(t, func(s *storm, agent, owner, _ *station) {
 		p := owner.now()
-		time.Sleep(10*time.Second + 50*time.Millisecond) // between the gateway's own commits
-		p.db.AtCommit(true, func() { s.after(time.Second, p.db.Cut()) })
+		time.Sleep(10 * time.Second)
+		p.db.AfterCommitOf("outbox", func() { s.after(time.Second, p.db.Cut()) })
 		_, err := p.gateway.Send(s.t.Context(), holdfast.Message{Agent: agent.name, Topic: "unhandled"})
 		wantReason(s.t, err, holdfast.Busy)
 		time.Sleep(5 * time.Second)

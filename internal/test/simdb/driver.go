@@ -23,6 +23,7 @@ func (connector) Driver() driver.Driver                          { return new(sq
 type conn struct {
 	*Client
 	inTransaction bool
+	statements    []string // of the transaction
 }
 
 func (*conn) Close() error { return nil }
@@ -51,7 +52,7 @@ func (c *conn) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, erro
 }
 
 func (c *conn) Commit() error {
-	armed := c.trap.Swap(nil)
+	armed := c.takeTrap()
 	spring := func(after bool) {
 		if armed != nil && armed.spring != nil && armed.after == after {
 			armed.spring()
@@ -67,6 +68,15 @@ func (c *conn) Commit() error {
 	return c.travel(context.Background())
 }
 
+// takeTrap returns the trap that this transaction springs, if there is one.
+func (c *conn) takeTrap() *trap {
+	armed := c.trap.Load()
+	if armed == nil || !strings.Contains(strings.Join(c.statements, ";"), armed.statement) || !c.trap.CompareAndSwap(armed, nil) {
+		return nil
+	}
+	return armed
+}
+
 func (c *conn) Rollback() error {
 	c.server.exec("ROLLBACK")
 	c.endTransaction()
@@ -74,7 +84,7 @@ func (c *conn) Rollback() error {
 }
 
 func (c *conn) endTransaction() {
-	c.inTransaction, c.server.process = false, ""
+	c.inTransaction, c.statements, c.server.process = false, nil, ""
 	<-c.server.turn
 }
 
@@ -134,6 +144,7 @@ func valuesOf(named []driver.NamedValue) []driver.Value {
 
 func (c *conn) request(ctx context.Context, wantRows bool, query string, args []driver.Value) (table, error) {
 	if c.inTransaction {
+		c.statements = append(c.statements, query)
 		return c.run(wantRows, query, args)
 	}
 	if err := c.travel(ctx); err != nil {

@@ -68,8 +68,9 @@ type Client struct {
 }
 
 type trap struct {
-	after  bool
-	spring func()
+	statement string // a part of one that the transaction must have run
+	after     bool
+	spring    func()
 }
 
 // Client returns a new way to s, which takes up to lag in each direction.
@@ -119,7 +120,14 @@ func (c *Client) reach() error {
 // AtCommit calls spring once, just before the client's next commit takes effect
 // or just after. If spring cuts the client off, the commit reports a failure
 // either way. Spring must not use the database. Nil disarms the trap.
-func (c *Client) AtCommit(after bool, spring func()) { c.trap.Store(&trap{after, spring}) }
+func (c *Client) AtCommit(after bool, spring func()) {
+	c.trap.Store(&trap{after: after, spring: spring})
+}
+
+// AfterCommitOf is like AtCommit, but waits for a transaction that inserts into table.
+func (c *Client) AfterCommitOf(table string, spring func()) {
+	c.trap.Store(&trap{after: true, spring: spring, statement: "INTO " + table + " "})
+}
 
 // SetSkew makes the client write and read times as if its wall clock were ahead
 // of the true time.
