@@ -27,8 +27,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if role := os.Getenv(roleVariable); role != "" {
-		play(role, os.Args[1], os.Args[2:])
+	if addr := os.Getenv(clientsVariable); addr != "" {
+		playClients(addr)
 		return
 	}
 	goleak.VerifyTestMain(m)
