@@ -13,12 +13,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
-ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
-RUN go build -trimpath -ldflags='-s -w' -o /out/ ./cmd/holdfast && \
-	go build -trimpath -ldflags='-s -w -funcalign=16' -tags nethttpomithttp2 \
-		-gcflags=github.com/alecthomas/kong=-l -gcflags=./internal/cli/...=-l -o /out/ ./cmd/holdfast-agent && \
-	deploy/notices /out/holdfast >/out/holdfast-notices.txt && \
-	deploy/notices /out/holdfast-agent >/out/holdfast-agent-notices.txt && \
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH deploy/build /out && \
 	cp /etc/ssl/certs/ca-certificates.crt /out && \
 	install -d -m 700 /out/skeleton/data && \
 	install -d -m 1777 /out/skeleton/tmp
