@@ -31,8 +31,8 @@ const (
 func (ss *shares) streamTurn(tenant string) time.Duration {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s := ss.contending(tenant)
-	if s == nil || !ss.recent.besides(tenant) {
+	s := ss.paced(tenant)
+	if s == nil {
 		return 0
 	}
 	return s.book(streamCost, ss.cpu.level())
@@ -43,13 +43,21 @@ func (ss *shares) streamTurn(tenant string) time.Duration {
 func (ss *shares) batchTurn(tenant string, offered int) (n int, wait time.Duration) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s := ss.contending(tenant)
-	if s == nil || !ss.recent.besides(tenant) {
+	s := ss.paced(tenant)
+	if s == nil {
 		return offered, 0
 	}
 	level := ss.cpu.level()
 	n = int(min(float64(offered), scarceBatch/level)) // the quotient may be too large for an int
 	return n, s.book(time.Duration(n)*messageCost, level)
+}
+
+// paced returns a tenant's share, or nil if nobody else is at work.
+func (ss *shares) paced(tenant string) *share {
+	if s := ss.contending(tenant); s != nil && ss.recent.besides(tenant) {
+		return s
+	}
+	return nil
 }
 
 // book gives work of that cost the next turn, and returns how long it is until then.
