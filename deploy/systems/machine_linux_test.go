@@ -19,7 +19,7 @@ import (
 
 const (
 	debianSuite    = "bookworm"
-	debianPackages = "apparmor,busybox-static,ca-certificates,dbus,docker.io,iproute2,iptables,kmod,linux-image-cloud-amd64," +
+	debianPackages = "apparmor,busybox-static,ca-certificates,dbus,docker.io,haproxy,iproute2,iptables,kmod,linux-image-cloud-amd64," +
 		"nftables,openssh-server,rpm,socat,systemd-sysv,udev"
 	// The dot hides it from the go command, since only root can read it.
 	debianDir = cache + "/.debian"
@@ -63,7 +63,7 @@ func startQEMU(t *testing.T) {
 		install testdata/debian/serve "$0/usr/local/sbin"
 		install -m 644 testdata/debian/serve.service "$0/etc/systemd/system"
 		systemctl --root "$0" enable serve.service
-		systemctl --root "$0" disable docker.service docker.socket containerd.service ssh.service
+		systemctl --root "$0" disable docker.service docker.socket containerd.service haproxy.service ssh.service
 		echo debian > "$0/etc/hostname"
 		echo nameserver 192.0.2.53 > "$0/etc/resolv.conf"`, root, disk)
 	build(t, "mke2fs", "-q", "-t", "ext4", "-d", root, disk, "4G")
@@ -198,7 +198,7 @@ func (g *guest) run(script string) string {
 	g.t.Helper()
 	output, status := g.exchange(read(g.t, "testdata/debian/functions")+script, "")
 	if status != 0 {
-		journal, _ := g.exchange("journalctl --boot --lines 60 --output short-monotonic --no-hostname", "")
+		journal, _ := g.exchange("journalctl --boot --output short-monotonic --no-hostname | grep -v runuser | tail -60", "")
 		g.t.Fatalf("exit status %d\n%s\nThe journal ends:\n%s", status, output, journal)
 	}
 	return output

@@ -1,9 +1,11 @@
 package systems
 
-// witnessed runs all five units: a second edge is a plain proxy with a witness beside it.
+// witnessed runs all five units: a second edge is HAProxy with a witness beside it.
 var witnessed = &state{"witnessed", installed, func(g *guest) {
+	g.put("/root", checkout+"/deploy/haproxy.cfg")
 	g.run(`
-		daemon proxy proxy socat TCP-LISTEN:443,fork,reuseaddr TCP:198.51.100.2:7443
+		sed -i 's/10.0.0.5/198.51.100.2/; /10.0.0.6/d' haproxy.cfg
+		daemon proxy proxy /usr/sbin/haproxy -db -f /root/haproxy.cfg
 		hf edges add ams1 198.51.100.5:443
 		grep -E '^(origin|pin)' /etc/holdfast/edge.toml >>/etc/holdfast/witness.toml
 		systemctl enable --now holdfast-witness
