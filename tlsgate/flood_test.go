@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/base/sock"
 	"github.com/holdfast/holdfast/internal/test/rig"
 	"github.com/holdfast/holdfast/internal/test/simnet"
+	"github.com/holdfast/holdfast/internal/wire/proxyproto"
 	"github.com/holdfast/holdfast/tlsgate"
 )
 
@@ -189,6 +190,30 @@ func TestNoAddressTakesEverySlot(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProxysOwnCheckDoesNotWaitBehindItsClients(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const cost = 10 * time.Millisecond
+		server := serverTLS()
+		server.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			time.Sleep(cost)
+			return nil, nil
+		}
+		g := echoGate(t, tlsgate.Config{TLS: server, MaxHandshakes: 1, Policy: everyone(tlsgate.HeaderRequired)})
+		hello := stalls()[2]
+		for n := range 300 {
+			g.dial(edge, header(nthAddress(n)), hello)
+		}
+		synctest.Wait()
+		start := time.Now()
+		err := converse(g.dial(edge, proxyproto.Header{Local: true}.AppendV2(nil)))
+		// It has two turns, and before each the slot may be taken.
+		if took := time.Since(start); err != nil || took > 3*cost {
+			t.Errorf("%v after %v", err, took)
+		}
+		time.Sleep(300 * cost)
+	})
 }
 
 func TestACrowdTimesOutLittleByLittle(t *testing.T) {

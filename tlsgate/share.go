@@ -119,6 +119,13 @@ func (s *share) next() *entry {
 	if e := s.stages[queued].Back(); e != nil {
 		return e.Value.(*entry)
 	}
+	// A proxy's own connections skip the line of its clients. If its health checks timed out
+	// behind a crowd, it would reset those who are connected, and they would join the crowd.
+	if own := s.children[netip.Addr{}]; own != nil && s.parent != nil {
+		if t := own.next(); t != nil {
+			return t
+		}
+	}
 	for e := s.turns.Front(); e != nil; e = e.Next() {
 		if t := e.Value.(*share).next(); t != nil {
 			s.turns.MoveToBack(e)
