@@ -131,7 +131,7 @@ func assemble(cfg Config, inst *installation.Installation, platform cluster.Plat
 	}
 	sources := &sources{db: inst.Store(), monitor: g.monitor, allowDirect: cfg.AllowDirect}
 	g.certs = newPublicCerts(e, inst, g.cluster, g.monitor)
-	g.listeners = &listeners{env: e, inst: inst, dir: cfg.Dir, sources: sources, monitor: g.monitor, access: g.access, greet: g.greeter.greet}
+	g.listeners = &listeners{env: e, inst: inst, dir: cfg.Dir, sources: sources, monitor: g.monitor, access: g.access, greet: g.greeter.greet, idle: &carriers.idle}
 	g.listeners.https = newHTTPS(g.cluster, inst.Certificate)
 	g.feed = &feed{env: e, inst: inst, links: g.links, renewals: g.renewals, sources: sources, mailbox: g.messages.box, turn: make(chan struct{}, 1)}
 	g.leader = &leader{env: e, inst: inst, cluster: g.cluster, monitor: g.monitor}

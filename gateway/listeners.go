@@ -34,6 +34,7 @@ type listeners struct {
 	access  *accessLog
 	https   *https
 	greet   func(net.Conn)
+	idle    *sock.Poller // of the parked carriers
 
 	listening atomic.Int32 // calls of serve that are under way
 	withdrawn atomic.Bool
@@ -141,6 +142,8 @@ func (l *listeners) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 // no key, for no certificate. Each can agree on no protocol but its own, and
 // neither is expected inside HTTPS.
 func (l *listeners) configFor(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	// Pings go first. An agent whose pong is late dials again, and would add to the crowd.
+	l.idle.Help()
 	if peer, _ := holdfast.PeerOf(hello.Conn.RemoteAddr()); peer.Transport != "" {
 		return nil, nil
 	}

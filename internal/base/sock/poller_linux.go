@@ -39,8 +39,8 @@ type Watch struct {
 }
 
 // Watch has ready called when something arrives on conn. That must not block, and must
-// either read until [ErrWouldBlock] or stop the watch. It may be called once more after
-// the stop. Watch returns nil unless conn is a bare TCP socket that can be watched.
+// either read until [ErrWouldBlock] or stop the watch. Calls may overlap, and may come
+// after the stop. Watch returns nil unless conn is a bare TCP socket that can be watched.
 func (p *Poller) Watch(conn net.Conn, ready func()) *Watch {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
@@ -116,26 +116,41 @@ func (p *Poller) closeIfUnused() {
 	}
 }
 
+// Help serves a batch of the sockets that are ready, on the caller's goroutine. The
+// scheduler gives the poller's own no more time than any other, however many sockets it
+// stands for. So work that comes in crowds, and may wait, calls this first.
+func (p *Poller) Help() {
+	p.mu.Lock()
+	epoll := p.epoll
+	p.mu.Unlock()
+	if raw, err := epoll.SyscallConn(); err == nil { // which fails for nil
+		_ = raw.Control(func(fd uintptr) { p.serveBatch(fd) }) // or the last watch has just ended
+	}
+}
+
 // dispatch serves the sockets that are ready, and asks to wait for more.
 func (p *Poller) dispatch(epoll uintptr) (done bool) {
+	for p.serveBatch(epoll) {
+	}
+	return false
+}
+
+// serveBatch reports whether more sockets may be ready.
+func (p *Poller) serveBatch(epoll uintptr) (more bool) {
 	var events [64]unix.EpollEvent
-	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&events)), uintptr(len(events)), 0, 0, 0)
-		if errno != 0 { // with no timeout it is not even interrupted
-			return false
-		}
-		for _, event := range events[:n] {
-			p.mu.Lock()
-			w := p.watches[event.Fd]
-			p.mu.Unlock()
-			if w != nil {
-				w.ready()
-			}
-		}
-		if int(n) < len(events) {
-			return false
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, epoll, uintptr(unsafe.Pointer(&events)), uintptr(len(events)), 0, 0, 0)
+	if errno != 0 { // with no timeout it is not even interrupted
+		return false
+	}
+	for _, event := range events[:n] {
+		p.mu.Lock()
+		w := p.watches[event.Fd]
+		p.mu.Unlock()
+		if w != nil {
+			w.ready()
 		}
 	}
+	return int(n) == len(events)
 }
 
 // Read fails with [ErrWouldBlock] if nothing has arrived.

@@ -17,6 +17,9 @@ type Watch struct{ io.ReadWriter }
 // Watch returns nil.
 func (*Poller) Watch(net.Conn, func()) *Watch { return nil }
 
+// Help does nothing.
+func (*Poller) Help() {}
+
 // Stop does nothing.
 func (*Watch) Stop() {}
 
