@@ -53,7 +53,7 @@ func runFleet(b *testing.B, gateways, fullSize int) {
 	t := &turn{TB: b}
 	defer t.end()
 	size := int(float64(fullSize) * *fleetShare)
-	r := &fleetRun{cluster: newCluster(t, gateways > 1, (fullSize-1)/agentsPerEdge+2), size: size}
+	r := &fleetRun{cluster: newCluster(t, gateways > 1, (fullSize-1)/agentsPerEdge+2), size: size, crowds: new(crowds)}
 	r.table.corner = fmt.Sprintf("%d agents, %d edges", size, len(r.edgeAddrs))
 	credentials := enrolMany(t, r.dir, size, size/agentsPerTenant)
 	// A dozen processes share the cores, and threads that look for work would use them up.
@@ -65,8 +65,7 @@ func runFleet(b *testing.B, gateways, fullSize int) {
 	r.emptyRSS = eachOf(t, r.gateways, rss)
 	defer r.table.report(b)
 
-	r.crowds = startCrowds(t, r.edgeAddrs, credentials, gateways*startRate)
-	r.phase("Connecting", r.awaitFleet)
+	r.phaseAfter("Connecting", func() { r.crowds = startCrowds(t, r.edgeAddrs, credentials, gateways*startRate) }, r.awaitFleet)
 	time.Sleep(settleTime)
 	r.phase("Idle", func() { time.Sleep(idleWindow) })
 	if gateways > 1 {

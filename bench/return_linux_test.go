@@ -84,7 +84,7 @@ func gatewayAccept(b *testing.B, dir string, fleet []*tls.Config) (begun, resume
 	t := &turn{TB: b}
 	defer t.end()
 	addr := rig.FreeAddr(t)
-	c, agents := &crowd{edges: []string{addr}}, make([]*simulated, len(fleet))
+	c, agents := newCrowd(addr), make([]*simulated, len(fleet))
 	ctx, stop := context.WithCancel(t.Context())
 	defer c.running.Wait()
 	defer stop()

@@ -32,6 +32,11 @@ const (
 	idleStagger    = 300 * time.Millisecond
 )
 
+// handshakesAtOnce is the most that one process has under way. Real agents have a processor
+// each. Thousands of handshakes on one thread would time each other out, and starve the
+// pings of the agents that are connected.
+const handshakesAtOnce = 256
+
 // A tally counts what simulated agents have done. Only Online ever falls.
 type tally struct{ Online, Dials, Links, Resumes int }
 
@@ -39,13 +44,16 @@ type tally struct{ Online, Dials, Links, Resumes int }
 // waits, and an address of its own. It has no state directory, tries one edge at a time,
 // and waits for a carrier that is overdue where a real agent would race it.
 type crowd struct {
-	edges   []string
-	running sync.WaitGroup
-	// starting, if set, gives up a place when an agent has first connected.
-	starting chan struct{}
+	edges      []string
+	running    sync.WaitGroup
+	handshakes chan struct{} // has a value for each that is under way
 
 	mu    sync.Mutex
 	tally tally
+}
+
+func newCrowd(edges ...string) *crowd {
+	return &crowd{edges: edges, handshakes: make(chan struct{}, handshakesAtOnce)}
 }
 
 func (c *crowd) count(change func(*tally)) tally {
@@ -117,6 +125,9 @@ func (a *simulated) run(ctx context.Context) {
 
 // carry runs one carrier to its end.
 func (a *simulated) carry(ctx context.Context, edge string) (attached bool, err error) {
+	a.handshakes <- struct{}{}
+	endHandshake := sync.OnceFunc(func() { <-a.handshakes })
+	defer endHandshake()
 	a.dialer.Deadline = time.Now().Add(attemptTimeout)
 	raw, err := a.dialer.DialContext(ctx, "tcp", edge)
 	if err != nil {
@@ -158,9 +169,7 @@ func (a *simulated) carry(ctx context.Context, edge string) (attached bool, err 
 	}
 
 	carrier.Tell(&wire.Sightings{Reached: a.edges})
-	if !a.hello.Returning && a.starting != nil {
-		<-a.starting
-	}
+	endHandshake()
 	a.hello.Returning = true
 	a.count(func(t *tally) {
 		if t.Online++; resumed {
@@ -191,15 +200,13 @@ func TestSimulatedAgents(t *testing.T) {
 	}
 	var plan crowdPlan
 	must(t, gob.NewDecoder(os.Stdin).Decode(&plan))
-	c := &crowd{edges: plan.Edges}
+	c := newCrowd(plan.Edges...)
 	go func() {
 		for out := gob.NewEncoder(os.Stdout); out.Encode(c.counts()) == nil; {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}()
-	// A fleet's first connections are no storm: no more begin than are answered.
-	const group, ahead = 8, 64
-	c.starting = make(chan struct{}, ahead)
+	const group = 8
 	tick := time.Tick(group * plan.Gap)
 	for i, credential := range plan.Credentials {
 		cfg, err := credential.config()
@@ -207,7 +214,10 @@ func TestSimulatedAgents(t *testing.T) {
 		if i%group == 0 {
 			<-tick
 		}
-		c.starting <- struct{}{}
+		// A fleet's first connections are no storm: few more begin than are answered.
+		for i-c.counts().Links > 8*group {
+			<-tick
+		}
 		c.start(t.Context(), plan.First+i, cfg)
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
@@ -233,6 +243,7 @@ func startCrowds(t *turn, edges []string, fleet []credential, rate int) *crowds 
 		tallies, stdout := io.Pipe()
 		cmd := rig.Command(t, self, "-test.run=^TestSimulatedAgents$", "-simulate")
 		cmd.Stdin, cmd.Stdout = stdin, stdout
+		cmd.Env = []string{"GOGC=400"} // a collection holds up all of its agents at once
 		latest := &c.latest[len(c.processes)]
 		latest.Store(new(tally))
 		c.processes = append(c.processes, cmd.Start())
