@@ -1,7 +1,10 @@
 // Package version reports which build of Holdfast is running.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"sync"
+)
 
 const module = "github.com/holdfast/holdfast"
 
@@ -11,7 +14,9 @@ var release string
 
 // String returns the version of the Holdfast module in this program, whether
 // it is the main module or a dependency, or "devel" if none was recorded.
-func String() string {
+func String() string { return find() }
+
+var find = sync.OnceValue(func() string {
 	if release != "" {
 		return release
 	}
@@ -23,4 +28,4 @@ func String() string {
 		}
 	}
 	return "devel"
-}
+})
