@@ -172,6 +172,7 @@ func (p *port) messagesOutliveAKill(t *testing.T) {
 		ids = append(ids, p.gateway(t, "send", "--to", a.name, "down").Input(body+"\n").Output())
 	}
 	a.WaitLog(`program started.* id=` + ids[2])
+	p.gateway(t, "fate", ids[1], "--wait").Output() // a program does not wait for the last one's outcome to be synced
 	a.Kill()
 	a.command("send", "up", "--lines").Input(strings.Join(bodies, "\n")).Output()
 	a.Restart().WaitLog("connected")
