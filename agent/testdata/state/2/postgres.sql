@@ -188,7 +188,9 @@ CREATE TABLE public.inbox_lanes (
     agent text NOT NULL COLLATE pg_catalog."C",
     messages bigint DEFAULT 0 NOT NULL,
     bytes bigint DEFAULT 0 NOT NULL,
-    leased_at bigint DEFAULT 0 NOT NULL
+    leased_at bigint DEFAULT 0 NOT NULL,
+    dead_messages bigint DEFAULT 0 NOT NULL,
+    dead_bytes bigint DEFAULT 0 NOT NULL
 );
 CREATE TABLE public.inbox_marks (
     agent text NOT NULL COLLATE pg_catalog."C",
@@ -339,17 +341,17 @@ CREATE TABLE public.tokens (
     used bigint DEFAULT 0 NOT NULL,
     labels text DEFAULT '{}'::text NOT NULL COLLATE pg_catalog."C"
 );
-INSERT INTO public.agents (name, tenant, enrolment, generation, pinned_key, enrolled_at, revoked_at, ca, renew_at, renewed_at, copied_at, identity, labels, token) VALUES ('acme', 'big', 'EH675MFAXDPWINUIH3CP4MAXJQ', 1, 'sha256:7c102d3b846c903292702b3254a4324566acadf69276a96b18a40acf6e0437dc', 946684800005, NULL, 1, 949556794983, NULL, NULL, 'acme', '{}', '3418f36df847');
+INSERT INTO public.agents (name, tenant, enrolment, generation, pinned_key, enrolled_at, revoked_at, ca, renew_at, renewed_at, copied_at, identity, labels, token) VALUES ('acme', 'big', 'NUY4ZTKGY6XGRX23SRCQGIWNMX', 1, 'sha256:1be50c6af8f8460c2d4165a902ca80d98e1c1ff028679d3c03870de7172cd554', 946684800005, NULL, 1, 949481124992, NULL, NULL, 'acme', '{}', 'c625cecb963a');
 INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (1, 946684800000, 'operator', 'edge.added', 'east', 'addresses [192.0.2.1:443], sources [192.0.2.1], routes [edges.test], site "ams", verifier true, header optional', '');
 INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (2, 946684800000, 'operator', 'edge.added', 'west', 'addresses [[2001:db8::2]:443], sources [198.51.100.2], routes [edges.test other.test], site "", verifier false, header required', '');
-INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (3, 946684800000, 'operator', 'token.created', 'newcomer', 'token bd0c1f46aa6f, until 2000-01-02T00:00:00Z', '');
-INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (4, 946684800000, 'operator', 'token.created', 'acme', 'token 3418f36df847, until 2000-01-01T01:00:00Z, tenant big', '');
-INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (5, 946684800005, 'measured 192.0.2.1', 'agent.enrolled', 'acme', 'token 3418f36df847', '');
+INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (3, 946684800000, 'operator', 'token.created', 'newcomer', 'token f01d954e204e, until 2000-01-02T00:00:00Z', '');
+INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (4, 946684800000, 'operator', 'token.created', 'acme', 'token c625cecb963a, until 2000-01-01T01:00:00Z, tenant big', '');
+INSERT INTO public.audit (serial, at, actor, action, subject, detail, enrolment) VALUES (5, 946684800005, 'measured 192.0.2.1', 'agent.enrolled', 'acme', 'token c625cecb963a', '');
 INSERT INTO public.cluster_version (name, version) VALUES ('cluster', 3);
 INSERT INTO public.edge_addresses (address, edge, proven) VALUES ('192.0.2.1:443', 'east', true);
 INSERT INTO public.edge_addresses (address, edge, proven) VALUES ('[2001:db8::2]:443', 'west', false);
-INSERT INTO public.edge_pins (edge, pin) VALUES ('east', 'sha256:46ed1b8caff5b1c3997711f751420f99b28250863bde5231b9f9a81ee40bcb4a');
-INSERT INTO public.edge_pins (edge, pin) VALUES ('west', 'sha256:46ed1b8caff5b1c3997711f751420f99b28250863bde5231b9f9a81ee40bcb4a');
+INSERT INTO public.edge_pins (edge, pin) VALUES ('east', 'sha256:c605da799104bec6cf3cc3bf99418d85bd8552ba19ef4279b1fe141dc4b47c84');
+INSERT INTO public.edge_pins (edge, pin) VALUES ('west', 'sha256:c605da799104bec6cf3cc3bf99418d85bd8552ba19ef4279b1fe141dc4b47c84');
 INSERT INTO public.edge_routes (edge, route) VALUES ('east', 'edges.test');
 INSERT INTO public.edge_routes (edge, route) VALUES ('west', 'edges.test');
 INSERT INTO public.edge_routes (edge, route) VALUES ('west', 'other.test');
@@ -360,35 +362,35 @@ INSERT INTO public.edges (name, site, verifier, proxy_header, verdict, drain_fro
 INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (1, 946684800000, 'edge.added', '', '', 'east', '', '', '', '', '', '', '');
 INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (2, 946684800000, 'edge.added', '', '', 'west', '', '', '', '', '', '', '');
 INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (3, 946684800005, 'agent.enrolled', 'acme', 'big', '', '', '', '', '', '', '', '');
-INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (4, 946684800028, 'message.failed', 'acme', 'big', '', 'failed', '', '03e6ljtc2g72h6dmascvldk0u8', 'to_agent', '', '', '');
-INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (5, 946684800045, 'message.failed', 'acme', 'big', '', 'failed', '', '03e6ljtc53i317pf748352s2rg', 'from_agent', 'dead', '', '');
+INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (4, 946684800028, 'message.failed', 'acme', 'big', '', 'failed', '', '03e6ljtc2g50jnf3rpmvkqsf6k', 'to_agent', '', '', '');
+INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (5, 946684800045, 'message.failed', 'acme', 'big', '', 'failed', '', '03e6ljtc51vvkddjbnes48e7kc', 'from_agent', 'dead', '', '');
 INSERT INTO public.events (serial, at, type, agent, tenant, edge, reason, detail, message, direction, topic, route, state) VALUES (6, 946684800013, 'agent.online', 'acme', 'big', 'east', '', '', '', '', '', '', '');
-INSERT INTO public.fates (id, agent, serial, fate, created_at, error, truncated, reply) VALUES ('03e6ljtc2g72h6dmascvldk0u8', 'acme', 1, 'failed', 946684800026, 'refused', false, NULL);
-INSERT INTO public.fates (id, agent, serial, fate, created_at, error, truncated, reply) VALUES ('03e6ljtc3roev3bt30fbif3rec', 'acme', 2, 'delivered', 946684800036, '', false, NULL);
-INSERT INTO public.inbox (agent, topic, dead, seq, id, size, received_at, expires_at, attempts, failures, running, error, dead_expires_at, lessee, leased_until) VALUES ('acme', 'dead', 'failed', 3, '03e6ljtc53i317pf748352s2rg', 15, 946684800045, NULL, 1, 1, 0, 'refused', 0, '', NULL);
-INSERT INTO public.inbox (agent, topic, dead, seq, id, size, received_at, expires_at, attempts, failures, running, error, dead_expires_at, lessee, leased_until) VALUES ('acme', 'waiting', '', 4, '03e6ljtc6b8d8i0o0ulmt9d3q0', 18, 946684800055, NULL, 0, 0, 0, '', NULL, '', NULL);
+INSERT INTO public.fates (id, agent, serial, fate, created_at, error, truncated, reply) VALUES ('03e6ljtc2g50jnf3rpmvkqsf6k', 'acme', 1, 'failed', 946684800026, 'refused', false, NULL);
+INSERT INTO public.fates (id, agent, serial, fate, created_at, error, truncated, reply) VALUES ('03e6ljtc3qp02csg9p57gdqcjo', 'acme', 2, 'delivered', 946684800036, '', false, NULL);
+INSERT INTO public.inbox (agent, topic, dead, seq, id, size, received_at, expires_at, attempts, failures, running, error, dead_expires_at, lessee, leased_until) VALUES ('acme', 'dead', 'failed', 3, '03e6ljtc51vvkddjbnes48e7kc', 15, 946684800045, NULL, 1, 1, 0, 'refused', 0, '', NULL);
+INSERT INTO public.inbox (agent, topic, dead, seq, id, size, received_at, expires_at, attempts, failures, running, error, dead_expires_at, lessee, leased_until) VALUES ('acme', 'waiting', '', 4, '03e6ljtc69h8kieku1705s6bd4', 18, 946684800055, NULL, 0, 0, 0, '', NULL, '', NULL);
 INSERT INTO public.inbox_bodies (agent, seq, headers, body) VALUES ('acme', 3, '\x7b226b696e64223a227361766564227d', '\x00ff64656164');
 INSERT INTO public.inbox_bodies (agent, seq, headers, body) VALUES ('acme', 4, '\x7b226b696e64223a227361766564227d', '\x00ff77616974696e67');
-INSERT INTO public.inbox_lanes (topic, agent, messages, bytes, leased_at) VALUES ('dead', 'acme', 1, 271, 0);
-INSERT INTO public.inbox_lanes (topic, agent, messages, bytes, leased_at) VALUES ('waiting', 'acme', 1, 274, 0);
-INSERT INTO public.inbox_marks (agent, topic, writer, seq, used_seq, used_at) VALUES ('acme', 'dead', '7MEL7HJ2WT6JUHXQAAKA4VQUX2', 3, 3, 946684800045);
-INSERT INTO public.inbox_marks (agent, topic, writer, seq, used_seq, used_at) VALUES ('acme', 'waiting', '7MEL7HJ2WT6JUHXQAAKA4VQUX2', 4, 4, 946684800055);
+INSERT INTO public.inbox_lanes (topic, agent, messages, bytes, leased_at, dead_messages, dead_bytes) VALUES ('dead', 'acme', 1, 271, 0, 1, 271);
+INSERT INTO public.inbox_lanes (topic, agent, messages, bytes, leased_at, dead_messages, dead_bytes) VALUES ('waiting', 'acme', 1, 274, 0, 0, 0);
+INSERT INTO public.inbox_marks (agent, topic, writer, seq, used_seq, used_at) VALUES ('acme', 'dead', '7LJBEN3TVKYWRICSCHGLH7LOI7', 3, 3, 946684800045);
+INSERT INTO public.inbox_marks (agent, topic, writer, seq, used_seq, used_at) VALUES ('acme', 'waiting', '7LJBEN3TVKYWRICSCHGLH7LOI7', 4, 4, 946684800055);
 INSERT INTO public.mail_peers (agent, last_seq, last_fate, last_report, outbox_messages, outbox_bytes, inbox_bytes, key_count, mark_count, pruned_at, reply_bytes) VALUES ('acme', 5, 2, 1, 1, 273, 545, 3, 2, 0, 0);
-INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (1, '5R2IJFQX3OPSGKCL', '', '', '', '');
-INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (2, '5R2IJFQX3OPSGKCL', 'edges', '', '', '');
-INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (3, '5R2IJFQX3OPSGKCL', 'edges', '', '', '');
-INSERT INTO public.observers (id, alive_at) VALUES ('AU54NCAJAPCOGVF4', 946684800063);
-INSERT INTO public.outbox (agent, topic, seq, writer, id, size, expires_at, headers, body) VALUES ('acme', 'queued', 5, 'XQANNP6IL5EMFO5VZURPNKMZKY', '03e6ljtc7jad7hd7g3ui7a19r0', 17, NULL, '\x7b226b696e64223a227361766564227d', '\x00ff717565756564');
-INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'dead', 'once', '03e6ljtc2g72h6dmascvldk0u8', 946684800020, '\x32a9f08b2837ae620ef05d72e6fc4e06c9ae45ef177bac48edefb9e6b677b4df');
-INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'waiting', 'once', '03e6ljtc3roev3bt30fbif3rec', 946684800030, '\x53fa29a685570c51d632afb472282bd73c69531d1f5135657d21d4e114d543a3');
-INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'queued', 'once', '03e6ljtc7jad7hd7g3ui7a19r0', 946684800060, '\x7a95af4dd751f4b3a3d79dd75406051c059792a10cd5247b3ddea69840d964a4');
-INSERT INTO public.presence (agent, online, observer, sighting, attached_at, run, seen_at, edge, version, reason, detail, streaks, moves) VALUES ('acme', true, 'AU54NCAJAPCOGVF4', 2, 946684800013, -8692136605680980029, 946684800055, '192.0.2.1:443', 'devel', 'network', 'its connection ended without a goodbye: the agent crashed, or its path failed', '{}', '[{"time":"2000-01-01T00:00:00.013Z","edge":"192.0.2.1:443","reason":""}]');
-INSERT INTO public.schema_version (name, version) VALUES ('gateway', 15);
+INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (1, 'H3ACTNDQE2OB3UPZ', '', '', '', '');
+INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (2, 'H3ACTNDQE2OB3UPZ', 'edges', '', '', '');
+INSERT INTO public.notices (serial, origin, kind, agent, topic, payload) OVERRIDING SYSTEM VALUE VALUES (3, 'H3ACTNDQE2OB3UPZ', 'edges', '', '', '');
+INSERT INTO public.observers (id, alive_at) VALUES ('2Y3WN5YZ3XYZC74Q', 946684800061);
+INSERT INTO public.outbox (agent, topic, seq, writer, id, size, expires_at, headers, body) VALUES ('acme', 'queued', 5, 'DW6HZD2H6DXU3MEJ4FHCQG6B2M', '03e6ljtc7jul0blm445p6o2ibg', 17, NULL, '\x7b226b696e64223a227361766564227d', '\x00ff717565756564');
+INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'dead', 'once', '03e6ljtc2g50jnf3rpmvkqsf6k', 946684800020, '\x32a9f08b2837ae620ef05d72e6fc4e06c9ae45ef177bac48edefb9e6b677b4df');
+INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'waiting', 'once', '03e6ljtc3qp02csg9p57gdqcjo', 946684800030, '\x53fa29a685570c51d632afb472282bd73c69531d1f5135657d21d4e114d543a3');
+INSERT INTO public.outbox_keys (agent, topic, name, id, created_at, digest) VALUES ('acme', 'queued', 'once', '03e6ljtc7jul0blm445p6o2ibg', 946684800060, '\x7a95af4dd751f4b3a3d79dd75406051c059792a10cd5247b3ddea69840d964a4');
+INSERT INTO public.presence (agent, online, observer, sighting, attached_at, run, seen_at, edge, version, reason, detail, streaks, moves) VALUES ('acme', true, '2Y3WN5YZ3XYZC74Q', 2, 946684800013, 6139683577342042769, 946684800055, '192.0.2.1:443', 'devel', 'network', 'its connection ended without a goodbye: the agent crashed, or its path failed', '{}', '[{"time":"2000-01-01T00:00:00.013Z","edge":"192.0.2.1:443","reason":""}]');
+INSERT INTO public.schema_version (name, version) VALUES ('gateway', 17);
 INSERT INTO public.settings (name, value) VALUES ('name', 'edges.test:443');
 INSERT INTO public.settings (name, value) VALUES ('origin', '');
-INSERT INTO public.settings (name, value) VALUES ('directory_key', 'sha256:46ed1b8caff5b1c3997711f751420f99b28250863bde5231b9f9a81ee40bcb4a');
-INSERT INTO public.tokens (hash, agent, serial, tenant, created_at, expires_at, cancelled_at, used_key, ca, uses, used, labels) VALUES ('bd0c1f46aa6f4d3d3c3d93b22e5a7f6d1e016596cdd071118602c2f7c0eb571e', 'newcomer', 1, '', 946684800000, 946771200000, NULL, NULL, 1, 1, 0, '{}');
-INSERT INTO public.tokens (hash, agent, serial, tenant, created_at, expires_at, cancelled_at, used_key, ca, uses, used, labels) VALUES ('3418f36df8477d2313b246959f7e00c2da3cb3dd8364eb54fd2935475c159ec8', 'acme', 1, 'big', 946684800000, 946688400000, NULL, 'sha256:7c102d3b846c903292702b3254a4324566acadf69276a96b18a40acf6e0437dc', 1, 1, 1, '{}');
+INSERT INTO public.settings (name, value) VALUES ('directory_key', 'sha256:c605da799104bec6cf3cc3bf99418d85bd8552ba19ef4279b1fe141dc4b47c84');
+INSERT INTO public.tokens (hash, agent, serial, tenant, created_at, expires_at, cancelled_at, used_key, ca, uses, used, labels) VALUES ('f01d954e204eb12f110879d4f14b0b45e40c25d76023ae235c67c65bb6fe1da9', 'newcomer', 1, '', 946684800000, 946771200000, NULL, NULL, 1, 1, 0, '{}');
+INSERT INTO public.tokens (hash, agent, serial, tenant, created_at, expires_at, cancelled_at, used_key, ca, uses, used, labels) VALUES ('c625cecb963a9e04db560dfe432337fbc532a53df872b44a11e7811504b03f70', 'acme', 1, 'big', 946684800000, 946688400000, NULL, 'sha256:1be50c6af8f8460c2d4165a902ca80d98e1c1ff028679d3c03870de7172cd554', 1, 1, 1, '{}');
 SELECT pg_catalog.setval('public.notices_serial_seq', 3, true);
 ALTER TABLE ONLY public.acme_accounts
     ADD CONSTRAINT acme_accounts_pkey PRIMARY KEY (directory);
@@ -487,6 +489,7 @@ CREATE INDEX fates_with_reply ON public.fates USING btree (agent, serial) WHERE 
 CREATE INDEX inbox_by_expiry ON public.inbox USING btree (expires_at) WHERE (expires_at IS NOT NULL);
 CREATE INDEX inbox_by_id ON public.inbox USING btree (id);
 CREATE INDEX inbox_dead ON public.inbox USING btree (agent, seq) WHERE (dead <> ''::text);
+CREATE INDEX inbox_lanes_by_agent ON public.inbox_lanes USING btree (agent);
 CREATE INDEX inbox_marks_by_writer ON public.inbox_marks USING btree (writer);
 CREATE INDEX outbox_by_expiry ON public.outbox USING btree (expires_at) WHERE (expires_at IS NOT NULL);
 CREATE INDEX outbox_by_id ON public.outbox USING btree (id);
