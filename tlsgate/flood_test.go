@@ -216,6 +216,23 @@ func TestAProxysOwnCheckDoesNotWaitBehindItsClients(t *testing.T) {
 	})
 }
 
+func TestAProxysOwnChecksAreNotPushedOutByItsClients(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := echoGate(t, tlsgate.Config{MaxWaiting: 8, Policy: everyone(tlsgate.HeaderRequired)})
+		local := proxyproto.Header{Local: true}.AppendV2(nil)
+		checks := []net.Conn{g.dial(edge, local), g.dial(edge, local)}
+		for n := range 60 {
+			synctest.Wait()
+			g.dial(edge, header(nthAddress(n)))
+		}
+		for i, check := range checks {
+			if err := converse(check); err != nil {
+				t.Errorf("check %d: %v", i, err)
+			}
+		}
+	})
+}
+
 func TestACrowdTimesOutLittleByLittle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := echoGate(t, tlsgate.Config{Timeout: 10 * time.Second})

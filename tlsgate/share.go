@@ -39,7 +39,7 @@ type share struct {
 
 	children map[netip.Addr]*share
 	births   uint64
-	largest  byWaiting // the children
+	largest  byWeight  // the children
 	turns    list.List // of *share: the children that have any queued
 	rank     int       // index in the parent's largest
 	turn     *list.Element
@@ -80,6 +80,22 @@ func (s *share) child(key netip.Addr, slots int) *share {
 // unclaimed returns the client of source s that has no address of its own.
 func (s *share) unclaimed() *share { return s.child(netip.Addr{}, s.slots) }
 
+// isProxysOwn reports whether s has the connections that a source made for no client, such
+// as its health checks. If those failed in a crowd, the proxy would reset the clients that
+// are connected, and they would join the crowd.
+func (s *share) isProxysOwn() bool { return !s.key.IsValid() && s.parent.parent != nil }
+
+// sparedOwn is how many connections of its own a proxy may have before they count against it.
+const sparedOwn = 4
+
+// weight orders siblings by who should give way.
+func (s *share) weight() int {
+	if s.isProxysOwn() && s.waiting <= sparedOwn {
+		return min(s.waiting, 1) // less than any client's, unless that has nobody to lose
+	}
+	return 2 * s.waiting
+}
+
 // add changes the counts of s and its ancestors, and their places in the tree.
 func (s *share) add(d tally) {
 	s.waiting += d.waiting
@@ -105,10 +121,10 @@ func (s *share) add(d tally) {
 	p.add(d)
 }
 
-// next returns who should have a free slot, or nil. Shares take turns. Within a
-// client, work begun comes first and then the newest hello: if the queue is
-// long, it is the one whose sender is most likely still to be listening, and a
-// burst delays nobody who comes after it.
+// next returns who should have a free slot, or nil. Shares take turns, but a
+// proxy's own goes before its clients'. Within a client, work begun comes first
+// and then the newest hello: if the queue is long, it is the one whose sender is
+// most likely still to be listening, and a burst delays nobody who comes after it.
 func (s *share) next() *entry {
 	if s.working >= s.slots {
 		return nil
@@ -119,9 +135,7 @@ func (s *share) next() *entry {
 	if e := s.stages[queued].Back(); e != nil {
 		return e.Value.(*entry)
 	}
-	// A proxy's own connections skip the line of its clients. If its health checks timed out
-	// behind a crowd, it would reset those who are connected, and they would join the crowd.
-	if own := s.children[netip.Addr{}]; own != nil && s.parent != nil {
+	if own := s.children[netip.Addr{}]; own != nil && own.isProxysOwn() {
 		if t := own.next(); t != nil {
 			return t
 		}
@@ -150,30 +164,30 @@ func (s *share) victim() *entry {
 	return crowded.Front().Value.(*entry)
 }
 
-// byWaiting is a heap with the largest share on top, and of equals the oldest.
-type byWaiting []*share
+// byWeight is a heap with the heaviest share on top, and of equals the oldest.
+type byWeight []*share
 
-func (h byWaiting) Len() int { return len(h) }
+func (h byWeight) Len() int { return len(h) }
 
-func (h byWaiting) Less(i, j int) bool {
-	if h[i].waiting != h[j].waiting {
-		return h[i].waiting > h[j].waiting
+func (h byWeight) Less(i, j int) bool {
+	if a, b := h[i].weight(), h[j].weight(); a != b {
+		return a > b
 	}
 	return h[i].born < h[j].born
 }
 
-func (h byWaiting) Swap(i, j int) {
+func (h byWeight) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
 	h[i].rank, h[j].rank = i, j
 }
 
-func (h *byWaiting) Push(x any) {
+func (h *byWeight) Push(x any) {
 	s := x.(*share)
 	s.rank = len(*h)
 	*h = append(*h, s)
 }
 
-func (h *byWaiting) Pop() any {
+func (h *byWeight) Pop() any {
 	last := len(*h) - 1
 	s := (*h)[last]
 	(*h)[last], *h = nil, (*h)[:last]
