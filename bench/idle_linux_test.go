@@ -21,14 +21,14 @@ const (
 )
 
 // BenchmarkIdleCPU measures a gateway whose agents do nothing but ping, beside that
-// of the last release.
+// of the first release.
 func BenchmarkIdleCPU(b *testing.B) {
-	release := rig.BuildRelease(b, rig.LastRelease)
+	release := rig.BuildRelease(b, rig.FirstRelease)
 	dir, fleet := enrolFleetAt(b, release)
 	running := func(name, binary string) contender {
 		return contender{name, func() figures { return idleCPU(b, binary, dir, fleet) }}
 	}
-	compare(b, running("Holdfast", rig.Binary(b, "holdfast")), running("the last release", release))
+	compare(b, running("Holdfast", rig.Binary(b, "holdfast")), running("the first release", release))
 }
 
 func idleCPU(b *testing.B, binary, dir string, fleet []*tls.Config) figures {

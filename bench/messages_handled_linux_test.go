@@ -34,7 +34,7 @@ func BenchmarkMessagesHandled(b *testing.B) {
 	}
 	compare(b,
 		contender{"Holdfast", rate(today)},
-		contender{"the last release", rate(released)},
+		contender{"the first release", rate(released)},
 		contender{"JetStream, sync always", func() figures { return jetStreamHandlingRate(b) }})
 }
 
@@ -65,7 +65,7 @@ type load struct{ holdfast, messageload string }
 func buildLoad(tb testing.TB) load { return buildLoadIn(tb, ".", rig.Binary(tb, "holdfast")) }
 
 func buildReleasedLoad(tb testing.TB) load {
-	holdfast := rig.BuildRelease(tb, rig.LastRelease)
+	holdfast := rig.BuildRelease(tb, rig.FirstRelease)
 	return buildLoadIn(tb, filepath.Dir(holdfast), holdfast)
 }
 

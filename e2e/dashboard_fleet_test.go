@@ -109,7 +109,7 @@ func TestAnOperatorSeesAnAgentFromItsInvitationToItsRemoval(t *testing.T) {
 
 func TestAReleasedAgentIsTooOldToListItsServices(t *testing.T) {
 	t.Parallel()
-	release, s := rig.BuildRelease(t, rig.LastRelease), rig.NewSite(t, 1)
+	release, s := rig.BuildRelease(t, rig.FirstRelease), rig.NewSite(t, 1)
 	gateway := s.StartGateway("--admin", meshAdmin)
 	s.StartEdges()
 	rig.Command(t, release, "agent", "--dir", filepath.Join(t.TempDir(), "agent"), "--token-file", s.TokenFile("till")).On(s.Host).Start()

@@ -2,13 +2,14 @@ package e2e
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
-// A mixedSite is an installation that the last release set up, and whose daemons
+// A mixedSite is an installation that a release set up, and whose daemons
 // are upgraded one at a time.
 type mixedSite struct {
 	tunnel
@@ -55,9 +56,15 @@ func (m *mixedSite) exercise(gateway, agent, body string) {
 	m.receive(gateway, m.Dir, body)
 }
 
-func TestTheLastReleaseWorksWithThisBuild(t *testing.T) {
+func TestReleasesWorkWithThisBuild(t *testing.T) {
 	t.Parallel()
-	old, current := rig.BuildRelease(t, rig.LastRelease), rig.Binary(t, "holdfast")
+	for _, commit := range slices.Compact([]string{rig.FirstRelease, rig.LastRelease}) {
+		t.Run(commit[:7], func(t *testing.T) { upgradeFrom(t, commit) })
+	}
+}
+
+func upgradeFrom(t *testing.T, commit string) {
+	old, current := rig.BuildRelease(t, commit), rig.Binary(t, "holdfast")
 	m := &mixedSite{tunnel{Site: rig.NewSite(t, 2), t: t}, filepath.Join(t.TempDir(), "agent")}
 	m.Dir = filepath.Join(t.TempDir(), "gateway")
 	m.run(old, "init", "--dir", m.Dir, "--name", rig.SiteName, "--origin", rig.SiteOrigin).Output()

@@ -285,7 +285,7 @@ func TestAReleasedAgentResumesAfterAReload(t *testing.T) {
 	t.Parallel()
 	b := startReloadBed(t, gatewaySettings, agentSettings)
 	b.agent.Stop()
-	released := rig.Command(t, rig.BuildRelease(t, rig.LastRelease), "agent", "--dir", filepath.Join(t.TempDir(), "agent"),
+	released := rig.Command(t, rig.BuildRelease(t, rig.FirstRelease), "agent", "--dir", filepath.Join(t.TempDir(), "agent"),
 		"--token-file", b.TokenFile("acme"), "--expose", "down="+agentBackend, "--forward", upEntrance+"=up").On(b.Host).Start()
 	released.WaitLog("connected")
 	checks := []func(){inEveryState(t, "down", b.opener(downEntrance, agentBackend)), inEveryState(t, "up", b.opener(upEntrance, gatewayBackend))}

@@ -339,9 +339,9 @@ func tellErasing(s *sharedSite) {
 	s.lists("", "other.globex", "till-19")
 }
 
-func TestTheLastReleasesAgentsKeepTheirNames(t *testing.T) {
+func TestTheFirstReleasesAgentsKeepTheirNames(t *testing.T) {
 	t.Parallel()
-	s, release := newSharedSite(t), rig.BuildRelease(t, rig.LastRelease)
+	s, release := newSharedSite(t), rig.BuildRelease(t, rig.FirstRelease)
 	old := func(args ...string) *rig.Cmd { return rig.Command(t, release, args...).On(s.Host) }
 	s.Dir = filepath.Join(t.TempDir(), "gateway")
 	old("init", "--dir", s.Dir, "--name", rig.SiteName).Output()
@@ -412,9 +412,9 @@ func TestTheLastReleasesAgentsKeepTheirNames(t *testing.T) {
 	s.says(0, "connect POS-01 who", "acme's")
 }
 
-func TestTheLastReleasesBacklogStaysOutOfAnotherTenant(t *testing.T) {
+func TestTheFirstReleasesBacklogStaysOutOfAnotherTenant(t *testing.T) {
 	t.Parallel()
-	s, release, dir := newSharedSite(t), rig.BuildRelease(t, rig.LastRelease), filepath.Join(t.TempDir(), "agent")
+	s, release, dir := newSharedSite(t), rig.BuildRelease(t, rig.FirstRelease), filepath.Join(t.TempDir(), "agent")
 	s.onSQLite()
 	old := func(args ...string) *rig.Cmd {
 		return rig.Command(t, release, append(args, "--dir", dir)...).On(s.Host)

@@ -7,12 +7,10 @@ import (
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
-// firstReleaseCommit opened the gateway to every address when its last edge was removed.
-const firstReleaseCommit = "900c8054db020ca40f872b1cc3705f0f631dc832"
-
+// The first release opened the gateway to every address when its last edge was removed.
 func TestAnUpgradeClosesAGatewayThatHasHadEdgesAndNoOther(t *testing.T) {
 	t.Parallel()
-	old, server := rig.BuildRelease(t, firstReleaseCommit), rig.StartPostgres(t)
+	old, server := rig.BuildRelease(t, rig.FirstRelease), rig.StartPostgres(t)
 	for name, c := range map[string]struct {
 		database []string
 		hadEdge  bool

@@ -10,9 +10,9 @@ import (
 	"github.com/holdfast/holdfast/internal/test/rig"
 )
 
-func TestVerdictsHoldWithTheLastReleasesAgent(t *testing.T) {
+func TestVerdictsHoldWithTheFirstReleasesAgent(t *testing.T) {
 	t.Parallel()
-	release, m := rig.BuildRelease(t, rig.LastRelease), startMesh(t, "a b c", meshPace)
+	release, m := rig.BuildRelease(t, rig.FirstRelease), startMesh(t, "a b c", meshPace)
 	host := m.lan.Host()
 	resolver, _, _ := net.SplitHostPort(m.knot.Addr)
 	host.SetResolvConf("nameserver " + resolver + "\n")

@@ -1,6 +1,6 @@
 // Messageload times messages from many agents to the end of their handlers, and
 // prints their rate and how many cores the machine kept busy. It uses only what the
-// last release has too, so that the benchmarks can build it against both.
+// first release has too, so that the benchmarks can build it against both.
 //
 //	messageload [flags] GATEWAY-DIR...
 package main

@@ -9,8 +9,11 @@ import (
 	"github.com/holdfast/holdfast/internal/test/testenv"
 )
 
-// LastRelease is the commit whose state and whose peers today's build must work with.
-const LastRelease = "900c8054db020ca40f872b1cc3705f0f631dc832"
+// These are commits whose state and whose peers today's build must work with.
+const (
+	FirstRelease = "900c8054db020ca40f872b1cc3705f0f631dc832"
+	LastRelease  = FirstRelease
+)
 
 // BuildRelease builds "holdfast" as it was at a commit in this repository's history,
 // and returns its path.
