@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/admin/control"
 	"github.com/holdfast/holdfast/internal/cluster"
 	"github.com/holdfast/holdfast/internal/identity/pin"
@@ -24,6 +25,25 @@ import (
 func TestTheAdminAPIAndTheAccessLogKeepToTheirListing(t *testing.T) {
 	_, api := openWithAdmin(t)
 	listing.Check(t, "testdata/json.txt", slices.Concat(api.Promises(), listing.JSON[accessLine]("the access log")))
+}
+
+func exchange[Request, Reply any](op control.Op) []string {
+	return slices.Concat([]string{string(op)}, listing.JSON[Request](string(op)+" request"), listing.JSON[Reply](string(op)+" reply"))
+}
+
+func TestGatewaysAndWitnessesKeepToTheirListing(t *testing.T) {
+	listing.Check(t, "testdata/wire/fields.txt", slices.Concat(
+		exchange[relayRequest, bool](opRelay),
+		exchange[string, bool](opPoll),
+		exchange[dialRequest, holdfast.Peer](opDial),
+		exchange[string, []AgentStatus](opAgents),
+		exchange[control.None, control.None](opCertificates),
+		exchange[[]string, []AgentStatus](opAgentsNamed),
+		exchange[control.None, []admin.Carrier](opCarriers),
+		exchange[string, serviceList](opServices),
+		exchange[control.None, admin.Health](opHealth),
+		exchange[witness.Request, witness.Reply]("witness"),
+	))
 }
 
 // said returns the JSON of one line of the transcript.

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +32,21 @@ func TestFramesHaveTheSpecifiedBytes(t *testing.T) {
 		if err := Write(&b, c.t, c.m); err != nil || hex.EncodeToString(b.Bytes()) != c.want {
 			t.Errorf("%v: got %x, %v; want %s", c.t, b.Bytes(), err, c.want)
 		}
+	}
+}
+
+func TestFrameTypesKeepTheirNumbers(t *testing.T) {
+	var got []string
+	for _, kind := range slices.Sorted(maps.Keys(typeNames)) {
+		got = append(got, fmt.Sprintf("%02x %v", byte(kind), kind))
+	}
+	want := []string{
+		"01 HELLO", "02 ATTACH", "03 ACK", "04 PING", "05 PONG", "06 GOAWAY", "07 ENROL", "08 ENROLLED",
+		"09 ADVICE", "0a SIGHTINGS", "0b RENEW", "0c RENEWED",
+		"81 OPEN", "82 DATA", "83 CREDIT", "84 FIN", "85 RESET", "86 RECLAIM", "87 REFUND", "88 PAUSE",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
 
