@@ -81,8 +81,8 @@ func (s *share) child(key netip.Addr, slots int) *share {
 func (s *share) unclaimed() *share { return s.child(netip.Addr{}, s.slots) }
 
 // isProxysOwn reports whether s has the connections that a source made for no client, such
-// as its health checks. If those failed in a crowd, the proxy would reset the clients that
-// are connected, and they would join the crowd.
+// as its health checks, or whose headers are unread. If the checks failed in a crowd, the proxy
+// would reset the clients that are connected, and they would join the crowd.
 func (s *share) isProxysOwn() bool { return !s.key.IsValid() && s.parent.parent != nil }
 
 // sparedOwn is how many connections of its own a proxy may have before they count against it.
