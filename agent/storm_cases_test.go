@@ -61,6 +61,36 @@ func TestAMessageIsDeliveredThoughTheAnswerToItsCommitWasLost(t *testing.T) {
 	})
 }
 
+func TestAGatewayThatLosesTheDatabaseAsItJoinsComesBack(t *testing.T) {
+	inCluster(t, func(s *storm, _, _, other *station) {
+		members := func() int {
+			all, err := s.operator.Store().Members(s.t.Context())
+			must(s.t, err)
+			return len(all)
+		}
+		await := func(want int) {
+			for deadline := time.Now().Add(15 * time.Second); members() != want; time.Sleep(10 * time.Millisecond) {
+				if time.Now().After(deadline) {
+					s.t.Fatalf("there were never %d members", want)
+				}
+			}
+		}
+		other.now().stop(false)
+		time.Sleep(500 * time.Millisecond) // so that the two beat in turn
+		s.start(other)
+		mend := other.now().db.Cut()
+		await(1)
+		mend()
+		await(2)
+		for range 100 {
+			if members() != 2 {
+				s.t.Fatal("it was expelled again")
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	})
+}
+
 func TestATokenOutlastsAGatewayThatHasYetToLoadItsCA(t *testing.T) {
 	inCluster(t, func(s *storm, _, _, _ *station) {
 		t, ctx := s.t, s.t.Context()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -21,7 +22,8 @@ type Member struct {
 	Software string    `json:"version"`
 	Joined   time.Time `json:"joined"`
 	// Leads says that it holds the lease.
-	Leads bool  `json:"leads"`
+	Leads bool `json:"leads"`
+	// Beats grows with each sign of life, from where [firstBeat] put it.
 	Beats int64 `json:"-"`
 }
 
@@ -98,6 +100,13 @@ func (g *Gateway) Heart(address, software string) *Heart {
 	return &Heart{db: g.DB, self: Member{ID: g.process, Address: address, Software: software, Joined: time.Now()}}
 }
 
+// firstBeat is where a membership begins to count. It is random, so that a process which
+// has rejoined is not taken for its silent self and expelled again. A float64 holds it exactly.
+func firstBeat() int64 { return 1<<48 + rand.Int64N(1<<48) }
+
+// maxUnanswered is the most beats of one membership whose answers are taken to be lost.
+const maxUnanswered = 1 << 16
+
 // Beat shows a sign of life and returns all members. A candidate takes the lease
 // if it is free. Fresh says that this process was not a member until now.
 func (h *Heart) Beat(ctx context.Context, candidate bool) (members []Member, fresh bool, err error) {
@@ -111,14 +120,14 @@ func (h *Heart) Beat(ctx context.Context, candidate bool) (members []Member, fre
 	var beats int64
 	err = h.conn.QueryRowContext(ctx, `
 		WITH beat AS (
-			INSERT INTO gateways (id, address, software, joined_at, format) VALUES ($1, $2, $3, $4, `+memberFormat+`)
+			INSERT INTO gateways (id, address, software, joined_at, beats, format) VALUES ($1, $2, $3, $4, $6, `+memberFormat+`)
 			ON CONFLICT (id) DO UPDATE SET beats = gateways.beats + 1 RETURNING id, beats
 		), lease AS (
 			INSERT INTO leases (name, gateway) SELECT 'lead', id FROM beat WHERE $5 ON CONFLICT DO NOTHING RETURNING name
 		)
-		SELECT beats, CASE WHEN beats > 0 AND NOT EXISTS (SELECT 1 FROM lease)
+		SELECT beats, CASE WHEN beats <> $6 AND NOT EXISTS (SELECT 1 FROM lease)
 			THEN set_config('synchronous_commit', 'off', true) ELSE `+durableCommit+` END FROM beat`,
-		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli(), candidate).Scan(&beats, new(sql.NullString))
+		h.self.ID, h.self.Address, h.self.Software, h.self.Joined.UnixMilli(), candidate, firstBeat()).Scan(&beats, new(sql.NullString))
 	if err == nil {
 		members, err = readMembers(h.conn.QueryContext(ctx, selectMembers))
 	}
@@ -126,8 +135,9 @@ func (h *Heart) Beat(ctx context.Context, candidate bool) (members []Member, fre
 		h.Close()
 		return nil, false, err
 	}
-	fresh, h.self.Beats = beats <= h.self.Beats, beats
-	return members, fresh, nil
+	gained := beats - h.self.Beats
+	h.self.Beats = beats
+	return members, gained <= 0 || gained > maxUnanswered, nil
 }
 
 // Close gives the connection back.

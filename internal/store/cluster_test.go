@@ -45,6 +45,33 @@ func noticesComeInCommitOrder(t *testing.T, open opener) {
 	}
 }
 
+func aMemberThatRejoinsIsNotTakenForItsSilentSelf(t *testing.T, open opener) {
+	g, other, ctx := open(), open(), t.Context()
+	heart := g.Heart("", "")
+	defer heart.Close()
+	wantFresh := func(want bool) Member {
+		t.Helper()
+		members, fresh, err := heart.Beat(ctx, true)
+		ok(t, err)
+		same(t, "fresh", fresh, want)
+		return members[0]
+	}
+	member := wantFresh(true)
+	for range 10 {
+		silent := member
+		ok(t, other.Expel(ctx, silent))
+		member = wantFresh(true)
+		ok(t, other.Expel(ctx, silent))
+		same(t, "members after a late expulsion", value(other.Members(ctx)), []Member{member})
+	}
+	wantFresh(false)
+	beat(t, g) // as if its answer were lost
+	wantFresh(false)
+	ok(t, other.Expel(ctx, wantFresh(false)))
+	beat(t, g)
+	wantFresh(true)
+}
+
 func theLaterLinkWins(t *testing.T, open opener) {
 	one, two, ctx := open(), open(), t.Context()
 	cursor := value(one.LastNotice(ctx))

@@ -93,6 +93,7 @@ func TestConformance(t *testing.T) {
 		}
 		t.Run("notices", func(t *testing.T) { noticesComeInCommitOrder(t, newPostgres(t, server)) })
 		t.Run("older members", func(t *testing.T) { anOlderGatewayHoldsUpWhatItWouldGetWrong(t, newPostgres(t, server)) })
+		t.Run("rejoining", func(t *testing.T) { aMemberThatRejoinsIsNotTakenForItsSilentSelf(t, newPostgres(t, server)) })
 		t.Run("placements", func(t *testing.T) { theLaterLinkWins(t, newPostgres(t, server)) })
 		t.Run("round trips", func(t *testing.T) { agentsShareRoundTrips(t, newPostgres(t, server)) })
 		t.Run("refusal", func(t *testing.T) { aRefusedStatementSpoilsNoOtherChange(t, newPostgres(t, server)) })

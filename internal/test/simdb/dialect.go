@@ -32,7 +32,7 @@ func (s *Server) interpret(wantRows bool, query string, args []driver.Value) tab
 	case has("to_regclass"):
 		query = `SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = $1)`
 	case has("WITH beat AS"):
-		return s.beat(args[0], args[1], args[2], args[3], args[4])
+		return s.beat(args[0], args[1], args[2], args[3], args[4], args[5])
 	case has("INSERT INTO placements"):
 		return s.place(args[0], args[1].([]string), args[2].([]int64))
 	case has("INSERT INTO notices (kind, payload)"):
@@ -69,10 +69,10 @@ func migration(script string) string {
 	).Replace(tables) + triggers
 }
 
-func (s *Server) beat(id, address, software, joined, candidate driver.Value) table {
+func (s *Server) beat(id, address, software, joined, candidate, first driver.Value) table {
 	beats := s.query(`
-		INSERT INTO gateways (id, address, software, joined_at, format) VALUES ($1, $2, $3, $4, 2)
-		ON CONFLICT (id) DO UPDATE SET beats = beats + 1 RETURNING beats, NULL`, id, address, software, joined)
+		INSERT INTO gateways (id, address, software, joined_at, beats, format) VALUES ($1, $2, $3, $4, $5, 2)
+		ON CONFLICT (id) DO UPDATE SET beats = beats + 1 RETURNING beats, NULL`, id, address, software, joined, first)
 	if candidate == true {
 		s.exec(`INSERT INTO leases (name, gateway) VALUES ('lead', $1) ON CONFLICT DO NOTHING`, id)
 	}
