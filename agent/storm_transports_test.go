@@ -31,7 +31,9 @@ func (s *storm) inspection(best holdfast.Transport) (policy inspector.Policy) {
 func (s *storm) changeInspection() {
 	agent, policy := pick(s.r, s.agents), s.inspection(pick(s.r, stormTransports()))
 	spreads := s.r.IntN(4) == 0
-	s.ledger.tell("%s, on %q, gets the proxy %+v (spreading: %v)", agent.name, agent.now().agent.Status().Transport, policy, spreads)
+	// Status would read the database. An agent that closes waits for that on a mutex, which stops the fake clock.
+	view, _ := agent.now().agent.look()
+	s.ledger.tell("%s, last on %q, gets the proxy %+v (spreading: %v)", agent.name, view.way.Transport, policy, spreads)
 	if !spreads {
 		agent.proxy.Restart(policy)
 		return
