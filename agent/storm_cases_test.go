@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/admin"
 	"github.com/holdfast/holdfast/internal/admin/installation"
 	"github.com/holdfast/holdfast/internal/link/bridge"
+	"github.com/holdfast/holdfast/internal/test/simnet"
 )
 
 // inCluster runs a test on one agent and two gateways, of which owner has its link.
@@ -87,6 +89,35 @@ func TestAGatewayThatLosesTheDatabaseAsItJoinsComesBack(t *testing.T) {
 				s.t.Fatal("it was expelled again")
 			}
 			time.Sleep(100 * time.Millisecond)
+		}
+	})
+}
+
+func TestAnAgentRevokedDuringAReloadIsNotRelayedToItsRestoredLink(t *testing.T) {
+	inCluster(t, func(s *storm, agent, owner, other *station) {
+		t, p := s.t, owner.now()
+		s.lag = 20 * time.Millisecond // the successor's
+		s.edges[0].SetPath(simnet.Options{})
+		s.edges[0].SetOrigins(other.origin())
+		time.Sleep(10 * time.Second)
+		must(t, p.handover.Reload())
+		p.close()
+		p = p.exec()
+		var dialling sync.WaitGroup
+		defer dialling.Wait()
+		dialling.Go(func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			conn, err := agent.now().agent.Dial(ctx, "echo")
+			if wantReason(t, err, holdfast.Revoked); err == nil {
+				conn.Close()
+			}
+		})
+		time.Sleep(time.Second) // the other gateway has let it in by then, and waits for the owner
+		_, err := s.operator.Revoke(t.Context(), agent.name)
+		must(t, err)
+		if p.open() {
+			p.settle()
 		}
 	})
 }

@@ -62,6 +62,10 @@ func (f *feed) start() error {
 	if err := errors.Join(f.inst.Reload(f.tasks.ctx), f.sources.reload(f.tasks.ctx)); err != nil {
 		return err
 	}
+	// A restored link vouches for its agent until the gateway has joined the others.
+	if err := f.catchUp(f.tasks.ctx); err != nil {
+		return err
+	}
 	f.tasks.every(auditPoll, f.poll)
 	return nil
 }
