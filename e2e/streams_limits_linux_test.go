@@ -166,6 +166,30 @@ func TestClientsBeyondTheDescriptorLimitWaitTheirTurn(t *testing.T) {
 	}
 }
 
+func TestAClientWaitsItsTurnThoughAnotherPortHasUsedUpTheDescriptors(t *testing.T) {
+	t.Parallel()
+	tn := startTunnel(t, false)
+	limitDescriptors(t, tn.agent.Daemon)
+	tn.serveEach(agentBackend, echoBack)
+	tn.serveEach(gatewayBackend, echoBack)
+	crowd := tn.crowdAt(downEntrance, tooManyClients, "?")
+	for _, client := range crowd {
+		_, _ = client.Read(make([]byte, 1)) // until it is served or refused
+	}
+	// The first may find a descriptor that a probe has given back.
+	late := tn.crowdAt(upEntrance, 3, "")
+	if len(late) < 3 {
+		t.Fatal("a client was reset")
+	}
+	tn.agent.WaitLog("descriptors")
+	for _, client := range crowd {
+		client.Close()
+	}
+	for _, client := range late {
+		passBytes(t, client, client, "its turn")
+	}
+}
+
 func TestStreamsBeyondTheDescriptorLimitAreRefused(t *testing.T) {
 	t.Parallel()
 	for name, way := range bothDirections {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -48,13 +49,41 @@ func Serve(ctx context.Context, ln net.Listener, log *slog.Logger, handle func(n
 	var bridges sync.WaitGroup
 	defer bridges.Wait()
 	accept.Loop(ctx, ln, log, func(conn net.Conn) {
-		if sock.Bridged.Allows(conn) {
+		if !sock.Bridged.Allows(conn) { // the last descriptor went elsewhere during Accept
+			conn = holdBack(ctx, conn, log)
+		}
+		if conn != nil {
 			bridges.Go(func() { handle(conn) })
-		} else {
-			sock.Abort(conn) // the last descriptor went elsewhere during Accept
 		}
 		awaitDescriptor(ctx, log)
 	})
+}
+
+// holdBack has a client wait as if it were still in the queue, and returns it on a
+// descriptor that it may keep. It returns nil if the client had to be dropped.
+func holdBack(ctx context.Context, conn net.Conn, log *slog.Logger) net.Conn {
+	var file *os.File
+	if socket, ok := conn.(interface{ File() (*os.File, error) }); ok {
+		file, _ = socket.File() // nil if even the reserve is used up
+	}
+	if file == nil {
+		sock.Abort(conn)
+		return nil
+	}
+	defer file.Close()
+	for conn.Close(); ; time.Sleep(descriptorPoll) {
+		awaitDescriptor(ctx, log)
+		moved, err := net.FileConn(file)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil
+		case err != nil:
+		case sock.Bridged.Allows(moved) || ctx.Err() != nil:
+			return moved
+		default:
+			moved.Close()
+		}
+	}
 }
 
 func awaitDescriptor(ctx context.Context, log *slog.Logger) {
