@@ -122,6 +122,18 @@ func TestAnAgentRevokedDuringAReloadIsNotRelayedToItsRestoredLink(t *testing.T) 
 	})
 }
 
+func TestAReloadOutlastsASlowDatabase(t *testing.T) {
+	inCluster(t, func(s *storm, _, owner, _ *station) {
+		p := owner.now()
+		must(s.t, p.handover.Reload())
+		p.close()
+		s.lag = 6 * time.Second // the successor's
+		if p = p.exec(); p.open() {
+			p.settle()
+		}
+	})
+}
+
 func TestATokenOutlastsAGatewayThatHasYetToLoadItsCA(t *testing.T) {
 	inCluster(t, func(s *storm, _, _, _ *station) {
 		t, ctx := s.t, s.t.Context()

@@ -63,7 +63,7 @@ func (f *feed) start() error {
 		return err
 	}
 	// A restored link vouches for its agent until the gateway has joined the others.
-	if err := f.catchUp(f.tasks.ctx); err != nil {
+	if err := f.advance(f.tasks.ctx); err != nil {
 		return err
 	}
 	f.tasks.every(auditPoll, f.poll)
@@ -84,8 +84,14 @@ func (f *feed) catchUp(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(store.Within(ctx, ""), auditTimeout)
+	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
+	return f.advance(ctx)
+}
+
+// advance is catchUp for a caller that has the feed to itself, and may wait for a slow database.
+func (f *feed) advance(ctx context.Context) error {
+	ctx = store.Within(ctx, "")
 	for more := true; more; {
 		// The last entry is read again, to see that it is still there.
 		seen := f.seen
