@@ -64,7 +64,11 @@ func Serve(ctx context.Context, ln net.Listener, log *slog.Logger, handle func(n
 func holdBack(ctx context.Context, conn net.Conn, log *slog.Logger) net.Conn {
 	var file *os.File
 	if socket, ok := conn.(interface{ File() (*os.File, error) }); ok {
-		file, _ = socket.File() // nil if even the reserve is used up
+		// The first copy keeps the second off a descriptor that has come free meanwhile.
+		if first, err := socket.File(); err == nil {
+			file, _ = socket.File() // nil if even the reserve is used up
+			first.Close()
+		}
 	}
 	if file == nil {
 		sock.Abort(conn)
