@@ -42,7 +42,7 @@ type identity struct {
 	proposed string
 	damage   error // why the last enrolment's files are of no use, if that is so
 
-	renewing sync.Mutex    // gives enrolment.NextKeyFile to one renewal at a time
+	renewing chan struct{} // gives enrolment.NextKeyFile to one renewal at a time
 	storing  chan struct{} // holds a value during a commit
 
 	mu      sync.Mutex
@@ -67,7 +67,8 @@ func readIdentity(cfg Config) (*identity, error) {
 		return nil, err
 	}
 	creds, unrenamed, err := enrolment.Load(cfg.Dir)
-	id := &identity{dir: cfg.Dir, name: creds.Name, unrenamed: unrenamed, creds: creds, trusted: creds.Pins, storing: make(chan struct{}, 1)}
+	id := &identity{dir: cfg.Dir, name: creds.Name, unrenamed: unrenamed, creds: creds, trusted: creds.Pins}
+	id.renewing, id.storing = make(chan struct{}, 1), make(chan struct{}, 1)
 	if _, damaged := errors.AsType[*enrolment.DamageError](err); damaged {
 		id.damage = err
 	} else if err != nil {

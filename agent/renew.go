@@ -27,8 +27,8 @@ func (a *Agent) serveRenewal(s *link.Stream) {
 }
 
 func (id *identity) renew(s *link.Stream) error {
-	id.renewing.Lock()
-	defer id.renewing.Unlock()
+	id.renewing <- struct{}{}
+	defer func() { <-id.renewing }()
 	creds := id.current()
 	next, err := loadNextKey(id.dir)
 	if err != nil {
