@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"strings"
@@ -130,6 +131,41 @@ func TestAReloadOutlastsASlowDatabase(t *testing.T) {
 		s.lag = 6 * time.Second // the successor's
 		if p = p.exec(); p.open() {
 			p.settle()
+		}
+	})
+}
+
+func TestAnAbandonedLinkThatAttachesLateLeavesTheNextOneAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &storm{t: t, r: rand.New(rand.NewPCG(0, 0))}
+		s.setUp(1, 2, 2)
+		agent, slow, good := s.agents[0], s.edges[0], s.edges[1]
+		agent.now().stop(false)
+		time.Sleep(10 * time.Second)
+		for i, e := range s.edges {
+			e.SetPath(simnet.Options{Delay: 50 * time.Millisecond})
+			e.SetOrigins(s.gateways[i].origin())
+		}
+		good.Kill()
+		s.start(agent)
+		p := agent.now()
+		for view, next := p.agent.look(); !view.carried; view, next = p.agent.look() {
+			<-next
+		}
+		slow.BlackHole() // with the ATTACH on its way
+		good.Revive()
+		s.await(func() string {
+			if status := p.agent.Status(); !status.Connected {
+				return fmt.Sprintf("the agent has not connected: %+v", status)
+			}
+			return ""
+		})
+		live := p.link()
+		time.Sleep(200 * time.Millisecond)
+		slow.Revive()
+		time.Sleep(5 * time.Second)
+		if err := context.Cause(live.Context()); err != nil {
+			t.Errorf("the live link has ended: %v", err)
 		}
 	})
 }

@@ -60,8 +60,7 @@ type presence struct {
 // A heldLink is a link with the offer on which it began. It does not change.
 type heldLink struct {
 	offer
-	link  *link.Link
-	began time.Time
+	link *link.Link
 }
 
 // An offer is the answer to a HELLO: the link that an ATTACH will join.
@@ -71,6 +70,9 @@ type offer struct {
 	resume bool
 	serial uint64 // orders the offers for new links
 	run    uint64 // of the agent's process
+	// began orders them among gateways. The ATTACH would not: that of a link which
+	// its agent has given up may arrive after the next one's.
+	began time.Time
 	// abandoned is the serial of another process's link that it may replace.
 	abandoned uint64
 }
@@ -126,7 +128,7 @@ func (lt *linkTable) offer(agent store.Agent, resume []byte) (offer, error) {
 		return offer{}, &holdfast.Error{Reason: holdfast.Busy, Detail: "busy: many agents are connecting", RetryAfter: wait}
 	}
 	lt.offers++
-	o := offer{agent: agent, serial: lt.offers}
+	o := offer{agent: agent, serial: lt.offers, began: now}
 	rand.Read(o.id[:])
 	return o, nil
 }
@@ -166,7 +168,7 @@ func (lt *linkTable) join(o offer, begin func(*heldLink)) (*heldLink, error) {
 	if p.identity != o.agent.Identity {
 		p.identity, p.latest, p.moves = o.agent.Identity, arrival{}, nil
 	}
-	p.held, p.latest.generation, p.returned = &heldLink{offer: o, began: time.Now()}, 0, nil
+	p.held, p.latest.generation, p.returned = &heldLink{offer: o}, 0, nil
 	begin(p.held)
 	return p.held, nil
 }

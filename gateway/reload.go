@@ -99,7 +99,7 @@ func (lt *linkTable) restore(saved savedLink, begin func(*heldLink) (returned fu
 	defer lt.mu.Unlock()
 	p := lt.presenceOf(saved.Agent.Name)
 	p.identity, p.latest = saved.Agent.Identity, arrival{Move: saved.Move, peer: saved.Peer, software: saved.Software}
-	p.held = &heldLink{offer: offer{agent: saved.Agent, id: saved.ID, serial: saved.Serial, run: saved.Run}, began: saved.Began}
+	p.held = &heldLink{offer: offer{agent: saved.Agent, id: saved.ID, serial: saved.Serial, run: saved.Run, began: saved.Began}}
 	lt.linked++
 	lt.offers, lt.restored = max(lt.offers, saved.Serial), time.Now()
 	p.returned = begin(p.held)
