@@ -71,7 +71,7 @@ func (k *keeper) restoreLink() {
 	}
 	for _, saved := range handover.Links[savedLink](k.process, linkKind) {
 		about := saved.About
-		k.linkID, k.owner, k.self = about.ID, about.Owner, run{id: about.Run, returning: true}
+		k.linkID, k.owner, k.self = about.ID, about.Owner, run{id: about.Run, returning: about.Accepted > 0}
 		k.accepted, k.shown.former = about.Accepted, about.Accepted
 		k.useLink(saved.Restore(k.linkConfig(0)))
 	}

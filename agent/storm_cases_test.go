@@ -135,6 +135,50 @@ func TestAReloadOutlastsASlowDatabase(t *testing.T) {
 	})
 }
 
+// startAndStall starts an agent, and black-holes its edge with the ATTACH on its way.
+func (s *storm) startAndStall(agent *station, edge *simnet.Edge) {
+	s.start(agent)
+	for view, next := agent.now().agent.look(); !view.carried; view, next = agent.now().agent.look() {
+		<-next
+	}
+	edge.BlackHole()
+}
+
+func (s *storm) awaitConnected(agent *station) {
+	s.await(func() string {
+		if status := agent.now().agent.Status(); !status.Connected {
+			return fmt.Sprintf("%s has not connected: %+v", agent.name, status)
+		}
+		return ""
+	})
+}
+
+func TestAnAgentThatIsReloadedAsItRestartsIsNoCopy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &storm{t: t, r: rand.New(rand.NewPCG(0, 0))}
+		s.setUp(1, 2, 1)
+		agent, slow, good, g := s.agents[0], s.edges[0], s.edges[1], s.gateways[0].now().gateway
+		conn, err := g.Dial(t.Context(), agent.name, "echo")
+		must(t, err)
+		defer conn.Close()
+		agent.now().kill(true)
+		slow.SetPath(simnet.Options{Delay: 50 * time.Millisecond})
+		good.Kill()
+		s.startAndStall(agent, slow)
+		p := agent.now()
+		must(t, p.handover.Reload())
+		p.close()
+		if p = p.exec(); p.open() {
+			p.settle()
+		}
+		good.Revive()
+		s.awaitConnected(agent)
+		if seen, err := g.Agent(t.Context(), agent.name); err != nil || seen.Copied {
+			t.Errorf("the gateway sees %+v, %v", seen, err)
+		}
+	})
+}
+
 func TestAnAbandonedLinkThatAttachesLateLeavesTheNextOneAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &storm{t: t, r: rand.New(rand.NewPCG(0, 0))}
@@ -147,20 +191,10 @@ func TestAnAbandonedLinkThatAttachesLateLeavesTheNextOneAlone(t *testing.T) {
 			e.SetOrigins(s.gateways[i].origin())
 		}
 		good.Kill()
-		s.start(agent)
-		p := agent.now()
-		for view, next := p.agent.look(); !view.carried; view, next = p.agent.look() {
-			<-next
-		}
-		slow.BlackHole() // with the ATTACH on its way
+		s.startAndStall(agent, slow)
 		good.Revive()
-		s.await(func() string {
-			if status := p.agent.Status(); !status.Connected {
-				return fmt.Sprintf("the agent has not connected: %+v", status)
-			}
-			return ""
-		})
-		live := p.link()
+		s.awaitConnected(agent)
+		live := agent.now().link()
 		time.Sleep(200 * time.Millisecond)
 		slow.Revive()
 		time.Sleep(5 * time.Second)
