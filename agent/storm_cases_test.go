@@ -94,16 +94,22 @@ func TestAGatewayThatLosesTheDatabaseAsItJoinsComesBack(t *testing.T) {
 	})
 }
 
+// successorOf reloads st as far as the exec, and returns the process that has yet to start.
+func (s *storm) successorOf(st *station) *process {
+	p := st.now()
+	must(s.t, p.handover.Reload())
+	p.close()
+	return p.exec()
+}
+
 func TestAnAgentRevokedDuringAReloadIsNotRelayedToItsRestoredLink(t *testing.T) {
 	inCluster(t, func(s *storm, agent, owner, other *station) {
-		t, p := s.t, owner.now()
+		t := s.t
 		s.lag = 20 * time.Millisecond // the successor's
 		s.edges[0].SetPath(simnet.Options{})
 		s.edges[0].SetOrigins(other.origin())
 		time.Sleep(10 * time.Second)
-		must(t, p.handover.Reload())
-		p.close()
-		p = p.exec()
+		p := s.successorOf(owner)
 		var dialling sync.WaitGroup
 		defer dialling.Wait()
 		dialling.Go(func() {
@@ -125,11 +131,8 @@ func TestAnAgentRevokedDuringAReloadIsNotRelayedToItsRestoredLink(t *testing.T) 
 
 func TestAReloadOutlastsASlowDatabase(t *testing.T) {
 	inCluster(t, func(s *storm, _, owner, _ *station) {
-		p := owner.now()
-		must(s.t, p.handover.Reload())
-		p.close()
 		s.lag = 6 * time.Second // the successor's
-		if p = p.exec(); p.open() {
+		if p := s.successorOf(owner); p.open() {
 			p.settle()
 		}
 	})
@@ -165,10 +168,7 @@ func TestAnAgentThatIsReloadedAsItRestartsIsNoCopy(t *testing.T) {
 		slow.SetPath(simnet.Options{Delay: 50 * time.Millisecond})
 		good.Kill()
 		s.startAndStall(agent, slow)
-		p := agent.now()
-		must(t, p.handover.Reload())
-		p.close()
-		if p = p.exec(); p.open() {
+		if p := s.successorOf(agent); p.open() {
 			p.settle()
 		}
 		good.Revive()
