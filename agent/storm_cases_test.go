@@ -134,6 +134,8 @@ func TestAReloadOutlastsASlowDatabase(t *testing.T) {
 		s.lag = 6 * time.Second // the successor's
 		if p := s.successorOf(owner); p.open() {
 			p.settle()
+			p.stop(false)
+			time.Sleep(stuck) // for a transaction whose changes were withdrawn, which Close does not wait for
 		}
 	})
 }
